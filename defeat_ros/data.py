@@ -1,0 +1,113 @@
+"""What goes into the pipeline and what comes out."""
+
+from __future__ import annotations
+
+import enum
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from defeat_ros.geometry.camera import Camera
+
+
+@dataclass(frozen=True)
+class Frame:
+    rgb: np.ndarray
+    """(H, W, 3) uint8, as the camera took it."""
+    stamp: int
+    """Nanoseconds."""
+    camera: Camera | None = None
+    """None if uncalibrated: then there is no depth and no pose."""
+    frame_id: str = "camera_optical_frame"
+
+
+@dataclass(frozen=True)
+class Keypoints:
+    xy: np.ndarray
+    """(N, 2) float32, in input pixels, strongest first."""
+    scores: np.ndarray
+    """(N,) float32, positive."""
+    descriptors: np.ndarray
+    """(N, 128) float32, of unit length."""
+    points: np.ndarray
+    """(N, 3) float32 in the optical frame and the trajectory's unit; NaN if unknown."""
+    track_ids: np.ndarray
+    """(N,) int32, the same for one point of the scene from frame to frame; -1 if untracked."""
+
+    @classmethod
+    def untracked(cls, xy: np.ndarray, scores: np.ndarray, descriptors: np.ndarray) -> Keypoints:
+        return cls(xy, scores, descriptors, np.full((len(xy), 3), np.nan, np.float32), np.full(len(xy), -1, np.int32))
+
+    def __len__(self) -> int:
+        return len(self.xy)
+
+
+@dataclass(frozen=True)
+class Depth:
+    values: np.ndarray
+    """(h, w) float32 along the optical axis. NaN is invalid; +Inf is beyond range."""
+    rgb: np.ndarray
+    """(h, w, 3) uint8: the rectified view."""
+    camera: Camera
+    """The pinhole camera of both."""
+    metric: bool
+    """Whether `values` are metres."""
+
+
+class State(str, enum.Enum):
+    STARTING = "starting"
+    TRACKING = "tracking"
+    POSENET_ONLY = "PoseNet only"
+    LOST = "lost"
+
+
+UNKNOWN_VARIANCE = 1e3
+"""Stands for no knowledge. It stays under 9999, which makes RTAB-Map start a new map."""
+
+
+@dataclass(frozen=True)
+class Motion:
+    """Covariances are 6x6, translation first."""
+
+    start_from_camera: np.ndarray
+    """4x4: the optical frame now, in the optical frame of the first image."""
+    pose_covariance: np.ndarray
+    """Along the axes of the first image."""
+    twist: np.ndarray
+    """(6,) linear and angular velocity since the previous frame, in the optical frame."""
+    twist_covariance: np.ndarray
+    state: State
+    metric: bool
+    """Whether lengths are metres."""
+    scale_source: str
+    inliers: int = 0
+    reprojection_error: float = float("nan")
+    """The median over the inliers, in input pixels."""
+
+    @property
+    def at_origin(self) -> bool:
+        """Whether a new trajectory begins here."""
+        return self.state is State.STARTING and np.array_equal(self.start_from_camera, np.eye(4))
+
+
+@dataclass(frozen=True)
+class Result:
+    """An output is None if it was not wanted, or needs a calibration that the frame lacks."""
+
+    frame: Frame
+    keypoints: Keypoints | None = None
+    depth: Depth | None = None
+    features: np.ndarray | None = None
+    """(h, w, n) float32 of unit length, over the same view as the depth."""
+    motion: Motion | None = None
+    seconds: dict[str, float] = field(default_factory=dict)
+    """The time that each stage took."""
+
+
+class Output(enum.Flag):
+    NONE = 0
+    KEYPOINTS = enum.auto()
+    DEPTH = enum.auto()
+    FEATURES = enum.auto()
+    MOTION = enum.auto()
+    ALL = KEYPOINTS | DEPTH | FEATURES | MOTION

@@ -1,0 +1,73 @@
+"""DISK at run time: an image in, keypoints out."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import numpy as np
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from defeat_ros.data import Keypoints
+from defeat_ros.geometry.camera import Size, rescale_pixels
+from defeat_ros.geometry.images import check_rgb, resize, size_of, size_within
+from defeat_ros.networks.keypoint_net import SIDE_MULTIPLE, KeypointNet, most_peaks, strongest_peaks
+from defeat_ros.networks.model import load_keypoint_net
+from defeat_ros.runtime import create_runtime
+from defeat_ros.runtime.base import Runtime, to_network_input
+from defeat_ros.settings import Settings
+
+
+class _Detection(nn.Module):
+    def __init__(self, net: KeypointNet, count: int) -> None:
+        super().__init__()
+        self.net, self.count = net, count
+
+    def forward(self, rgb: Tensor) -> tuple[Tensor, ...]:
+        height, width = int(rgb.shape[0]), int(rgb.shape[1])
+        image, padding = to_network_input(rgb), (0, -width % SIDE_MULTIPLE, 0, -height % SIDE_MULTIPLE)
+        if any(padding):
+            image = F.pad(image, padding, mode=self.net.padding)
+        heat, maps = self.net(image)
+        x, y, scores = strongest_peaks(heat[..., :height, :width], min(self.count, most_peaks(width, height)))
+        return x[0], y[0], scores[0].float(), self.net.describe(maps, x, y)[0].float()
+
+
+class KeypointStage:
+    """Keypoints of images that are already on a runtime's device."""
+
+    def __init__(self, net: KeypointNet, count: int, runtime: Runtime) -> None:
+        self._graph = runtime.compile(_Detection(net, count))
+
+    def __call__(self, rgb: Tensor, input_size: Size, usable: np.ndarray | None = None) -> Keypoints:
+        """`rgb` may have been shrunk from `input_size`. `usable` is a bool mask of `rgb`'s size."""
+        x, y, scores, descriptors = (each.cpu().numpy() for each in self._graph(rgb))
+        lengths = np.sqrt(np.einsum("nd,nd->n", descriptors, descriptors))
+        keep = (scores > 0) & (lengths > 0) & np.isfinite(lengths)
+        if usable is not None:
+            keep[keep] = usable[y[keep], x[keep]]
+        xy = rescale_pixels(np.stack([x[keep], y[keep]], 1), (rgb.shape[1], rgb.shape[0]), input_size)
+        return Keypoints.untracked(xy.astype(np.float32), scores[keep], descriptors[keep] / lengths[keep, None])
+
+
+class KeypointDetector:
+    """Call it on an HxWx3 uint8 RGB image. One of more than `max_pixels` is shrunk inside."""
+
+    def __init__(
+        self,
+        weights: str | Path = "lite",
+        max_keypoints: int = 2048,
+        precision: str = "auto",
+        device: str = "auto",
+        max_pixels: int = 1_100_000,
+    ) -> None:
+        chosen = {"keypoints.max": max_keypoints, "keypoints.max_pixels": max_pixels}
+        settings = Settings().changed({**chosen, "precision": precision, "device": device})
+        self.runtime = create_runtime(settings.device, settings.precision)
+        self._stage = KeypointStage(load_keypoint_net(weights), settings.keypoints.max, self.runtime)
+        self._max_pixels = settings.keypoints.max_pixels
+
+    def __call__(self, rgb: np.ndarray) -> Keypoints:
+        check_rgb(rgb)
+        (uploaded,) = self.runtime.upload(resize(rgb, size_within(size_of(rgb), self._max_pixels)))
+        return self._stage(uploaded, size_of(rgb))

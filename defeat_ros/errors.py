@@ -1,0 +1,26 @@
+"""The errors that a user can mend. Each message is one line that names the cause."""
+
+
+class DefeatError(Exception):
+    """Base of every error that the commands and nodes report without a traceback."""
+
+
+class InputError(DefeatError):
+    """A recording, image or calibration cannot be used."""
+
+
+class ModelError(DefeatError):
+    """A model folder or checkpoint is missing or damaged."""
+
+
+class SettingsError(DefeatError):
+    """A setting is unknown, out of range, or impossible on this machine."""
+
+
+class OutputError(DefeatError):
+    """The place to write to cannot be used."""
+
+
+def one_line(error: BaseException) -> str:
+    """A library's error message, fit for quoting inside one of ours."""
+    return " ".join(str(error).split())[:200] or type(error).__name__

@@ -1,0 +1,1 @@
+"""Camera models, rigid motion and warping."""

@@ -1,0 +1,1 @@
+"""ROS messages to and from arrays: one codec for live topics and for bags, which needs no ROS."""

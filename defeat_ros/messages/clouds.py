@@ -1,0 +1,45 @@
+"""PointCloud2 messages: keypoints, and the coloured cloud of a depth map."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.lib.recfunctions import structured_to_unstructured
+
+from defeat_ros.data import Depth, Keypoints
+from defeat_ros.geometry.camera import ray_grid
+from defeat_ros.messages.store import CLOUD, Message, make
+
+KEYPOINT = np.dtype([*((name, "<f4") for name in ("x", "y", "z", "u", "v", "score")), ("track_id", "<i4"), ("descriptor", "<f4", 128)])
+_COLOURED = np.dtype([(name, "<f4") for name in ("x", "y", "z", "rgb")])
+_DATATYPE = {"i": 5, "f": 7}
+
+
+def _encode(header: Message, points: np.ndarray, dense: bool) -> Message:
+    fields = [
+        make("sensor_msgs/msg/PointField", name, offset, _DATATYPE[kind.base.kind], kind.itemsize // 4)
+        for name, (kind, offset, *_) in (points.dtype.fields or {}).items()
+    ]
+    return make(CLOUD, header, 1, len(points), fields, False, points.itemsize, points.nbytes, points.view(np.uint8), dense)
+
+
+def encode_keypoints(header: Message, keypoints: Keypoints) -> Message:
+    points = np.empty(len(keypoints), KEYPOINT)
+    points["x"], points["y"], points["z"] = keypoints.points.T
+    points["u"], points["v"] = keypoints.xy.T
+    points["score"], points["track_id"], points["descriptor"] = keypoints.scores, keypoints.track_ids, keypoints.descriptors
+    return _encode(header, points, dense=False)
+
+
+def decode_keypoints(message: Message) -> Keypoints:
+    points = np.frombuffer(message.data, KEYPOINT).copy()
+    xy, xyz = (structured_to_unstructured(points[list(names)]) for names in ("uv", "xyz"))
+    return Keypoints(xy, points["score"], points["descriptor"], xyz, points["track_id"])
+
+
+def encode_cloud(header: Message, depth: Depth, stride: int) -> Message:
+    values, rays, rgb = (each[::stride, ::stride] for each in (depth.values, ray_grid(depth.camera), depth.rgb))
+    valid = np.isfinite(values)
+    points = np.zeros((int(valid.sum()), 4), np.float32)
+    points[:, :3] = rays[valid] * values[valid, None]
+    points.view(np.uint8)[:, 12:15] = rgb[valid][:, ::-1]
+    return _encode(header, points.view(_COLOURED).ravel(), dense=True)

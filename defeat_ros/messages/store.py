@@ -1,0 +1,47 @@
+"""The standard message types, and their serialised form. Bags and DDS carry the same bytes."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from rosbags.typesys import Stores, get_typestore
+
+Message = Any
+"""An instance of one of the classes that `rosbags` generates."""
+
+TYPES = get_typestore(Stores.ROS2_JAZZY)
+
+IMAGE = "sensor_msgs/msg/Image"
+COMPRESSED_IMAGE = "sensor_msgs/msg/CompressedImage"
+CAMERA_INFO = "sensor_msgs/msg/CameraInfo"
+CLOUD = "sensor_msgs/msg/PointCloud2"
+ODOMETRY = "nav_msgs/msg/Odometry"
+PATH = "nav_msgs/msg/Path"
+POSE = "geometry_msgs/msg/PoseStamped"
+TF = "tf2_msgs/msg/TFMessage"
+DIAGNOSTICS = "diagnostic_msgs/msg/DiagnosticArray"
+
+
+def make(kind: str, /, *values: Any, **fields: Any) -> Message:
+    return TYPES.types[kind](*values, **fields)
+
+
+def header(stamp: int, frame_id: str) -> Message:
+    return make("std_msgs/msg/Header", make("builtin_interfaces/msg/Time", *divmod(stamp, 10**9)), frame_id)
+
+
+def stamp_of(message: Message) -> int:
+    return message.header.stamp.sec * 10**9 + message.header.stamp.nanosec
+
+
+def frame_name(name: str) -> str:
+    """ROS 1 frames often begin with a slash, which tf2 refuses."""
+    return name.lstrip("/")
+
+
+def serialise(message: Message) -> bytes:
+    return bytes(TYPES.serialize_cdr(message, message.__msgtype__))
+
+
+def deserialise(data: bytes, kind: str) -> Message:
+    return TYPES.deserialize_cdr(data, kind)

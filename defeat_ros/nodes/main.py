@@ -1,0 +1,84 @@
+"""The executables."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import signal
+import sys
+from collections.abc import Callable, Iterator
+
+import rclpy
+from rclpy.executors import SingleThreadedExecutor
+from rclpy.logging import get_logger
+from rclpy.node import Node
+from rclpy.signals import SignalHandlerOptions
+
+from defeat_ros.errors import DefeatError
+
+
+@contextlib.contextmanager
+def ros(arguments: list[str] | None = None) -> Iterator[Callable[[], bool]]:
+    """rclpy, started. Gives a function that turns false on Ctrl-C or SIGTERM, so that loops end between callbacks."""
+    signals: list[int] = []
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda caught, _: signals.append(caught))
+    rclpy.init(args=arguments, signal_handler_options=SignalHandlerOptions.NO)
+    try:
+        yield lambda: not signals
+    finally:
+        rclpy.try_shutdown()
+
+
+class _ToRos(logging.Handler):
+    def __init__(self, node: Node) -> None:
+        super().__init__(logging.WARNING)
+        self._node = node
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._node.get_logger().warning(record.getMessage())
+
+
+def _run(name: str) -> int:
+    with ros() as running:
+        try:
+            from defeat_ros.nodes.stage import StageNode
+            from defeat_ros.runtime.process import tune_process
+
+            tune_process()
+            node = StageNode(name)
+            logging.getLogger("defeat_ros").addHandler(_ToRos(node))
+            executor = SingleThreadedExecutor()
+            executor.add_node(node)
+            try:
+                while running():
+                    executor.spin_once(timeout_sec=0.1)
+            finally:
+                node.destroy_node()
+        except ModuleNotFoundError as error:
+            get_logger(name).fatal(f"{sys.executable} cannot import {error.name}. Build the workspace as docs/install.md says")
+            return 1
+        except DefeatError as error:
+            get_logger(name).fatal(str(error))
+            return 1
+    return 0
+
+
+def perception() -> int:
+    return _run("perception")
+
+
+def keypoints() -> int:
+    return _run("keypoints")
+
+
+def depth() -> int:
+    return _run("depth")
+
+
+def features() -> int:
+    return _run("features")
+
+
+def odometry() -> int:
+    return _run("odometry")

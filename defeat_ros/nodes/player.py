@@ -1,0 +1,83 @@
+"""The executable `play`: a bag's camera, TF and odometry on the live graph, for the launch file's `bag:=`."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import rclpy
+from rclpy.node import Node
+from rclpy.utilities import remove_ros_args
+
+from defeat_ros.errors import DefeatError
+from defeat_ros.messages import store
+from defeat_ros.nodes.main import ros
+from defeat_ros.nodes.transport import LATCHED, advertise, listen
+from defeat_ros.recordings.bag import Bag
+
+_CLOCK = "rosgraph_msgs/msg/Clock"
+_IMAGES = (store.IMAGE, store.COMPRESSED_IMAGE)
+
+
+def play(node: Node, bag: Bag, running: Callable[[], bool], ready: Callable[[], bool], rate: float = 1.0) -> None:
+    """Repeats the bag's first moment until `ready`, so that a starting node misses nothing, then plays on."""
+    kinds = {topic: kind for topic, kind in bag.topics.items() if kind in (*_IMAGES, store.CAMERA_INFO, store.TF, store.ODOMETRY)}
+    outlets = {topic: advertise(node, topic, kind, LATCHED if topic == "/tf_static" else 10) for topic, kind in kinds.items()}
+    clock = advertise(node, "/clock", _CLOCK)
+
+    def wait_until(deadline: float) -> None:
+        while running() and (left := deadline - time.monotonic()) > 0:
+            rclpy.spin_once(node, timeout_sec=min(left, 0.1))
+
+    def send(topic: str, recorded: int, message: store.Message) -> None:
+        clock.publish(store.serialise(store.make(_CLOCK, store.header(recorded, "").stamp)))
+        outlets[topic].publish(store.serialise(message))
+
+    for entry in bag.messages(["/tf_static"]):
+        send(*entry)
+    cameras = [topic for kind in (store.CAMERA_INFO, *_IMAGES) for topic in kinds if kinds[topic] == kind]
+    firsts = [next(bag.messages([topic])) for topic in cameras]
+    while running() and not ready():
+        for entry in firsts:
+            send(*entry)
+        wait_until(time.monotonic() + 0.25)
+
+    start: tuple[int, float] | None = None
+    for topic, recorded, message in bag.messages(kinds):
+        start = start or (recorded, time.monotonic())
+        wait_until(start[1] + (recorded - start[0]) / 1e9 / rate)
+        if not running():
+            return
+        send(topic, recorded, message)
+    wait_until(time.monotonic() + 1)
+
+
+def perception_is_ready(node: Node) -> Callable[[], bool]:
+    """Whether every node of ours that has been heard on /diagnostics has got through a frame."""
+    handled: dict[str, bool] = {}
+
+    def on_diagnostics(data: bytes) -> None:
+        for status in store.deserialise(data, store.DIAGNOSTICS).status:
+            if counts := [pair.value for pair in status.values if pair.key in ("processed_frames", "failed_frames")]:
+                handled[status.name] = any(count != "0" for count in counts)
+
+    listen(node, "/diagnostics", store.DIAGNOSTICS, on_diagnostics, 10)
+    return lambda: bool(handled) and all(handled.values())
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description="Play a bag's camera once perception is ready for it.")
+    parser.add_argument("bag", type=Path)
+    parser.add_argument("--rate", type=float, default=1.0)
+    arguments = parser.parse_args(remove_ros_args(sys.argv)[1:])
+    with ros() as running:
+        node = Node("play")
+        try:
+            play(node, Bag(arguments.bag.expanduser()), running, perception_is_ready(node), arguments.rate)
+        except DefeatError as error:
+            node.get_logger().fatal(str(error))
+            return 1
+    return 0

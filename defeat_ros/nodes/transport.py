@@ -1,0 +1,62 @@
+"""Publishers and subscriptions that carry the codec's bytes, so that rclpy converts nothing."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Callable
+from typing import Any
+
+from rclpy.clock import Clock, ClockType
+from rclpy.node import Node
+from rclpy.publisher import Publisher
+from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
+from rclpy.qos_overriding_options import QoSOverridingOptions
+
+LATCHED = QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+
+
+def ros_type(kind: str) -> Any:
+    module, _, name = kind.replace("/", ".").rpartition(".")
+    return getattr(importlib.import_module(module), name)
+
+
+def advertise(node: Node, topic: str, kind: str, qos: QoSProfile | int = 5) -> Publisher:
+    """Reliable by default, which serves subscribers of either kind. `qos_overrides` parameters apply."""
+    return node.create_publisher(ros_type(kind), topic, qos, qos_overriding_options=QoSOverridingOptions.with_default_policies())
+
+
+def listen(node: Node, topic: str, kind: str, callback: Callable[[bytes], None], qos: QoSProfile | int) -> Any:
+    return node.create_subscription(ros_type(kind), topic, callback, qos, raw=True)
+
+
+def every(node: Node, seconds: float, callback: Callable[[], None]) -> None:
+    """A timer that runs on when simulated time stands still."""
+    node.create_timer(seconds, callback, clock=Clock(clock_type=ClockType.STEADY_TIME))
+
+
+class MatchedSubscription:
+    """A subscription with its publishers' reliability and durability. Call `refresh` now and then.
+
+    No fixed choice works: a reliable one hears nothing from a best-effort camera, and a best-effort one
+    loses most large images from a reliable camera.
+    """
+
+    def __init__(self, node: Node, topic: str, kind: str, callback: Callable[[bytes], None], depth: int) -> None:
+        self._node, self._topic, self._kind, self._callback, self._depth = node, topic, kind, callback, depth
+        self._subscription: Any = None
+        self._choice: tuple[bool, bool] | None = None
+
+    def refresh(self) -> None:
+        offers = [each.qos_profile for each in self._node.get_publishers_info_by_topic(self._topic)]
+        reliable = all(each.reliability == ReliabilityPolicy.RELIABLE for each in offers)
+        latched = bool(offers) and all(each.durability == DurabilityPolicy.TRANSIENT_LOCAL for each in offers)
+        if self._choice == (reliable, latched) or (self._choice and not offers):
+            return
+        if self._subscription:
+            self._node.destroy_subscription(self._subscription)
+        qos = QoSProfile(
+            depth=self._depth,
+            reliability=ReliabilityPolicy.RELIABLE if reliable else ReliabilityPolicy.BEST_EFFORT,
+            durability=DurabilityPolicy.TRANSIENT_LOCAL if latched else DurabilityPolicy.VOLATILE,
+        )
+        self._subscription, self._choice = listen(self._node, self._topic, self._kind, self._callback, qos), (reliable, latched)

@@ -1,0 +1,83 @@
+"""Learnt depth, bent to fit the landmarks and steadied from frame to frame."""
+
+from __future__ import annotations
+
+import cv2
+import numpy as np
+
+from defeat_ros.geometry import rigid
+from defeat_ros.geometry.camera import Camera, pixel_grid, ray_grid
+from defeat_ros.geometry.images import sample
+from defeat_ros.odometry.types import Step
+
+_CELL = 6
+_LAYERS, _LAYER = 14, 0.3
+"""The correction is smooth in the image and in log depth, so that it does not leak across a depth edge."""
+_BLURS = ((5.0, 1.5, 0.3), (1.2, 0.8, 0.5))
+"""Coarse, then fine: the deviation in cells, that in layers, and the landmarks that count as much as no correction."""
+_MEMORY = 0.6
+_MOST_CHANGE = 0.3
+
+
+def _spread(where: np.ndarray, values: np.ndarray, weights: np.ndarray, shape: tuple[int, int], blur: tuple[float, float, float]) -> np.ndarray:
+    """A (rows, columns, layers) grid of the weighted means of values at (N, 3) positions x, y, layer."""
+    across, deep, shrinkage = blur
+    x, y, layer = (
+        np.exp(-0.5 * ((np.arange(count, dtype=np.float32) - position[:, None]) / deviation) ** 2)
+        for count, position, deviation in zip((shape[1], shape[0], _LAYERS), where.T, (across, across, deep), strict=True)
+    )
+    columns = (y[:, :, None] * layer[:, None]).reshape(len(where), -1)
+    total, weight = ((x.T * factor.astype(np.float32)) @ columns for factor in (weights * values, weights))
+    return (total / (weight + shrinkage)).reshape(shape[1], shape[0], _LAYERS).transpose(1, 0, 2)
+
+
+def _read(grid: np.ndarray, x: np.ndarray, y: np.ndarray, layer: np.ndarray) -> np.ndarray:
+    """Trilinear values, from the layers laid one under another."""
+    rows = grid.shape[0]
+    atlas = np.ascontiguousarray(grid.transpose(2, 0, 1)).reshape(-1, grid.shape[1])
+    lower = np.minimum(np.floor(layer), _LAYERS - 2)
+    below, above = (cv2.remap(atlas, x, y + rows * each, cv2.INTER_LINEAR).reshape(x.shape) for each in (lower, lower + 1))
+    return below + (layer - lower) * (above - below)
+
+
+def _corrected(nearness: np.ndarray, camera: Camera, step: Step) -> np.ndarray:
+    """Log nearness in the map's unit."""
+    logarithm, seen = np.log(nearness / np.float32(step.map_from_learnt)), step.sightings
+    pixels = camera.pixels(seen.rays)
+    usable = (seen.deviation < 0.3 * seen.nearness) & camera.contains(pixels)
+    if usable.sum() < 10:
+        return logarithm
+    pixels, relative = pixels[usable], seen.deviation[usable] / seen.nearness[usable]
+    residual = np.log(seen.nearness[usable]) - sample(logarithm, pixels)
+
+    layer = np.clip((logarithm - np.median(logarithm[::4, ::4])) / _LAYER + _LAYERS / 2, 0, _LAYERS - 1)
+    where = np.column_stack([pixels / _CELL, sample(layer, pixels)]).astype(np.float32)
+    shape, total = (camera.height // _CELL + 2, camera.width // _CELL + 2), np.zeros((), np.float32)
+    for blur in _BLURS:
+        # A landmark far off the rest is on a moving thing, or on the wrong side of an edge.
+        weights = 1 / (1 + (relative / 0.1) ** 2) / (1 + (residual / 0.35) ** 2)
+        grid = _spread(where, residual, weights, shape, blur)
+        residual, total = residual - _read(grid, *np.ascontiguousarray(where.T)[:, None])[0], total + grid
+    x, y = np.moveaxis(pixel_grid(camera.size) / _CELL, -1, 0)
+    return logarithm + _read(total, x, y, layer)
+
+
+class DepthFilter:
+    """Call it with each frame of one map in turn."""
+
+    def __init__(self) -> None:
+        self._previous: tuple[np.ndarray, np.ndarray] | None = None
+
+    def __call__(self, nearness: np.ndarray, camera: Camera, step: Step) -> np.ndarray:
+        """Depth in the map's unit, from DispNet's inverse depth as `camera` sees it."""
+        logarithm = _corrected(nearness, camera, step)
+        if self._previous and step.inliers:
+            remembered, map_from_previous = self._previous
+            motion = (rigid.inverse(map_from_previous) @ step.map_from_camera).astype(np.float32)
+            points = cv2.transform(np.dstack([ray_grid(camera), np.exp(logarithm)]), camera.matrix @ motion[:3])
+            z = np.maximum(points[..., 2], 1e-3)
+            pixels = points[..., :2] / z[..., None]
+            change = sample(remembered, pixels) + np.log(z) - logarithm
+            logarithm += _MEMORY * change * camera.contains(pixels) / (1 + (change / _MOST_CHANGE) ** 2) ** 2
+        self._previous = logarithm, step.map_from_camera
+        return np.exp(-logarithm)

@@ -1,0 +1,68 @@
+"""The whole odometry behind one call: steps, their scale, the trajectory, and depth that agrees with them."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from defeat_ros.data import UNKNOWN_VARIANCE, Keypoints, Motion
+from defeat_ros.geometry.camera import Camera, homogeneous
+from defeat_ros.odometry.depth import DepthFilter
+from defeat_ros.odometry.posenet import PoseNetOdometry
+from defeat_ros.odometry.refined import RefinedOdometry
+from defeat_ros.odometry.scale import Scale, ScaleSources
+from defeat_ros.odometry.trajectory import Trajectory
+from defeat_ros.odometry.types import PoseNet, Step, View
+
+_LONGEST_GAP = 3.0
+"""Seconds without a frame, after which the camera may be anywhere."""
+
+
+class EgoMotion:
+    """One trajectory from its start. A new camera, or a gap in time, starts a new map at the pose reached."""
+
+    step: Step
+    _odometry: RefinedOdometry | PoseNetOdometry
+    scale: Scale
+    _depth: DepthFilter
+
+    def __init__(self, method: str) -> None:
+        self._method = method
+        self._view: View | None = None
+        self._trajectory = Trajectory(np.eye(4), np.zeros((6, 6)))
+        self._next_id = 0
+
+    def advance(self, view: View, posenet: PoseNet, sources: ScaleSources, pixel_size: float) -> Motion:
+        previous, self._view = self._view, None  # If anything below fails, the next frame starts a new map.
+        elapsed = (view.stamp - previous.stamp) / 1e9 if previous else np.inf
+        if previous is None or previous.camera != view.camera or elapsed > _LONGEST_GAP:
+            self._new_map(sources)
+        self.step = self._odometry(view, posenet)
+        self._next_id = int(self.step.sightings.ids.max(initial=self._next_id - 1)) + 1
+        self.scale.update(self.step, sources)
+        motion = self._trajectory.advance(self.step, self.scale, elapsed, pixel_size)
+        self._view = view
+        return motion
+
+    def _new_map(self, sources: ScaleSources) -> None:
+        if hasattr(self, "step"):
+            self._trajectory = Trajectory(self._trajectory.pose, np.diag([UNKNOWN_VARIANCE] * 3 + [1.0] * 3))
+        self._odometry = RefinedOdometry(self._next_id) if self._method == "refined" else PoseNetOdometry()
+        self.scale, self._depth = Scale(sources.name), DepthFilter()
+
+    def depth(self, nearness: np.ndarray, camera: Camera) -> np.ndarray:
+        """DispNet's inverse depth of the latest frame, as depth in the trajectory's unit."""
+        return self._depth(nearness, camera, self.step) * np.float32(self.scale.unit)
+
+    def locate(self, keypoints: Keypoints) -> Keypoints:
+        """The latest frame's keypoints, with their tracks, and their positions where parallax has measured them."""
+        seen = self.step.sightings
+        track_ids, points = np.full_like(keypoints.track_ids, -1), np.full_like(keypoints.points, np.nan)
+        tracked = seen.keypoints >= 0
+        track_ids[seen.keypoints[tracked]] = seen.ids[tracked] % 2**31
+        # While a source of metres has no good value, a length could only be mistaken for metres.
+        if self.scale.metric or self.scale.source == "none":
+            placed = tracked & seen.measured
+            points[seen.keypoints[placed]] = homogeneous(seen.rays[placed]) * self.scale.unit / seen.nearness[placed, None]
+        return replace(keypoints, points=points, track_ids=track_ids)

@@ -1,0 +1,97 @@
+"""The camera's height above the ground, in the map's unit, by aligning the ground between two views."""
+
+from __future__ import annotations
+
+import cv2
+import numpy as np
+
+from defeat_ros.geometry.camera import homogeneous, pixel_grid
+from defeat_ros.geometry.images import sample
+from defeat_ros.odometry.types import Baseline, View
+
+_REACH, _HALF_WIDTH = 9.0, 1.2
+"""The stretch of ground that is used, in camera heights."""
+_MOST_POINTS = 3000
+_TILT_DEVIATION = 0.01
+_MOST_TILT = np.radians(8)
+
+
+def _texture(view: View, blur: float) -> np.ndarray:
+    """Detail of about this size, at even contrast, so that exposure and shadows' edges do not decide."""
+    grey = view.grey.astype(np.float32)
+    side = (int(8 * blur) | 1,) * 2
+    detail = cv2.GaussianBlur(grey, (0, 0), blur) - cv2.blur(grey, side)
+    return detail / (cv2.blur(np.abs(detail), side) + 1.0)
+
+
+class _Alignment:
+    """A plane is the vector m with nearness = m · ray, in the later view: its normal over its distance."""
+
+    def __init__(self, baseline: Baseline, rays: np.ndarray, pixels: np.ndarray, blur: float) -> None:
+        self._earlier, self._rays, self._shift = baseline.earlier, rays, baseline.earlier_from_later[:3, 3]
+        self._turned = rays @ baseline.earlier_from_later[:3, :3].T
+        self._image, self._wanted = _texture(baseline.earlier, blur), sample(_texture(baseline.later, blur), pixels)
+
+    def pixels(self, planes: np.ndarray) -> np.ndarray:
+        points = self._turned + (planes @ self._rays.T)[..., None] * self._shift
+        return self._earlier.camera.pixels(points[..., :2] / np.maximum(points[..., 2:], 1e-3))
+
+    def correlation(self, planes: np.ndarray) -> np.ndarray:
+        pixels = self.pixels(planes)
+        seen = sample(self._image, pixels) * self._earlier.camera.contains(pixels, 2)
+        return seen @ self._wanted / (np.linalg.norm(seen, axis=-1) * np.linalg.norm(self._wanted) + 1e-6)
+
+    def refine(self, plane: np.ndarray, down: np.ndarray) -> tuple[np.ndarray, float]:
+        """Gauss-Newton, with the normal held softly at `down`. Also the relative deviation of the height."""
+        across = np.eye(3) - np.outer(down, down)
+        for _ in range(6):
+            length = np.linalg.norm(plane)
+            pixels, nudged = self.pixels(np.stack([plane, 1.001 * plane]))
+            motion = (nudged - pixels) * 1000
+            speed = np.hypot(*motion.T) + 1e-9
+            half = motion / (2 * speed[:, None])
+            seen, ahead, behind = sample(self._image, np.stack([pixels, pixels + half, pixels - half]))
+            error = seen - self._wanted
+            jacobian = ((ahead - behind) * speed / (self._rays @ plane))[:, None] * self._rays
+            # Neighbouring pixels share their errors, so about one in thirty counts.
+            weight = self._earlier.sees(pixels, 2) / (0.5**2 + error**2) / 30
+            stiffness = across / (_TILT_DEVIATION * length) ** 2
+            hessian = (jacobian.T * weight) @ jacobian + stiffness + np.eye(3) / length**2
+            plane = plane - 1.5 * np.linalg.solve(hessian, jacobian.T @ (weight * error) + stiffness @ plane) / 1.2
+        return plane, float(np.sqrt(down @ np.linalg.solve(hessian, down)) / length)
+
+
+def measure_height(baseline: Baseline, down: np.ndarray, scene_depth: float) -> tuple[float, float] | None:
+    """The height and its relative deviation, or None if no level ground shows.
+
+    `down` is the rough direction in the optical frame. A vehicle moves along the ground, which refines it.
+    """
+    motion, camera = baseline.earlier_from_later, baseline.later.camera
+    length = np.linalg.norm(motion[:3, 3])
+    if length < 0.01 * scene_depth:
+        return None
+    travel = motion[:3, :3].T @ motion[:3, 3] / length
+    if abs(down @ travel) > 0.8:
+        return None
+    down = down - (down @ travel) * travel
+    down /= np.linalg.norm(down)
+
+    pixels = pixel_grid((camera.width // 3, camera.height // 3)).reshape(-1, 2) * 3
+    rays = homogeneous(camera.rectified().rays(pixels))
+    drop, side = rays @ down, np.cross(down, [0, 0, 1])
+    on_ground = np.flatnonzero((np.abs(rays @ side) <= _HALF_WIDTH * drop * np.linalg.norm(side)) & (_REACH * drop > np.linalg.norm(rays, axis=1)))
+    rays = rays[on_ground[:: len(on_ground) // _MOST_POINTS + 1]]
+    pixels = camera.pixels(rays[:, :2])
+    visible = baseline.later.sees(pixels, 4)
+    if visible.sum() < 200:
+        return None
+    rays, pixels = rays[visible], pixels[visible]
+
+    coarse, fine = _Alignment(baseline, rays[::3], pixels[::3], 2.5), _Alignment(baseline, rays, pixels, 1.0)
+    candidates = down / (scene_depth * np.geomspace(0.015, 1.5, 120))[:, None]
+    plane = coarse.refine(candidates[coarse.correlation(candidates).argmax()], down)[0]
+    plane, deviation = fine.refine(plane, down)
+    height = 1 / float(np.linalg.norm(plane))
+    if not (fine.correlation(plane[None])[0] > 0.35 and plane @ down * height > np.cos(_MOST_TILT) and deviation < 0.1):
+        return None
+    return height, deviation

@@ -1,0 +1,125 @@
+"""Odometry from tracks and a sliding window of keyframes, with PoseNet where tracks fail."""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import replace
+
+import numpy as np
+
+from defeat_ros.data import State
+from defeat_ros.geometry import rigid
+from defeat_ros.odometry import patches
+from defeat_ros.odometry.adjustment import PIXEL_NOISE
+from defeat_ros.odometry.placement import LEAST_INLIERS
+from defeat_ros.odometry.posenet import LEAST_PARALLAX, bridge, first_step
+from defeat_ros.odometry.tracking import Tracks, fresh_keypoints, new_landmarks, track
+from defeat_ros.odometry.types import Baseline, PoseNet, Sightings, Step, View
+from defeat_ros.odometry.window import Window
+
+_NO_ROWS = np.zeros(0, int)
+
+
+class RefinedOdometry:
+    """Call it with each view in turn. All must come from one camera."""
+
+    _window: Window
+    _keyframe: View
+    _at_keyframe: int
+    """How many landmarks the last keyframe saw."""
+
+    def __init__(self, first_id: int = 0) -> None:
+        self.next_id = first_id
+        self._last: tuple[View, Step] | None = None
+        self._velocity = np.zeros(6)
+
+    def __call__(self, view: View, posenet: PoseNet) -> Step:
+        image = patches.smooth(view.grey)
+        step = self._start(view, image) if self._last is None else self._continue(view, image, functools.cache(posenet), *self._last)
+        self._last = view, step
+        return step
+
+    def _start(self, view: View, image: np.ndarray) -> Step:
+        self._window = Window(np.eye(4), new_landmarks(view, image, _NO_ROWS, 0, 1.0, 0)[0])
+        return self._populate(first_step(view), view, image)
+
+    def _continue(self, view: View, image: np.ndarray, posenet: PoseNet, previous: View, last: Step) -> Step:
+        elapsed = (view.stamp - previous.stamp) / 1e9
+
+        def guess() -> np.ndarray | None:
+            motion = posenet()
+            return None if motion is None else last.map_from_camera @ rigid.scaled(motion, last.map_from_learnt)
+
+        coasting = last.map_from_camera @ rigid.from_step(self._velocity * min(elapsed, 0.5))
+        tracks = track(self._window, view, image, previous, coasting, guess)
+        if tracks is None:
+            step = self._bridge(view, image, posenet, last)
+        else:
+            step = self._advance(view, image, tracks, previous, last)
+            if last.state in (State.LOST, State.POSENET_ONLY):
+                # The map may have been found again somewhere else. That is a correction, not a motion.
+                blind = bridge(last.map_from_camera, posenet(), view, last.map_from_learnt)
+                step = replace(step, previous_from_current=blind.previous_from_current, covariance=blind.covariance, drifts=True)
+        self._velocity = rigid.to_step(step.previous_from_current) / elapsed
+        return step
+
+    def _bridge(self, view: View, image: np.ndarray, posenet: PoseNet, last: Step) -> Step:
+        """New landmarks start at the guessed pose, so tracking resumes from them or from the old ones."""
+        step = bridge(last.map_from_camera, posenet(), view, last.map_from_learnt)
+        if len(view.xy) < 2 * LEAST_INLIERS:
+            # Nothing was there to be found, so the landmarks do not age.
+            self._window.landmarks.missed = np.maximum(self._window.landmarks.missed - 1, 1)
+            return step
+        self._window.add_keyframe(step.map_from_camera, _NO_ROWS, np.zeros((0, 2)), np.zeros(0))
+        return self._populate(step, view, image)
+
+    def _advance(self, view: View, image: np.ndarray, tracks: Tracks, previous: View, last: Step) -> Step:
+        window, pose, baseline = self._window, tracks.map_from_camera, None
+        motion = rigid.inverse(last.map_from_camera) @ pose
+        nearness = float(np.median(tracks.nearness)) + 1e-3 / last.scene_depth
+        parallax = np.linalg.norm(pose[:3, 3] - window.poses[-1, :3, 3]) * nearness
+        is_keyframe = bool(parallax > LEAST_PARALLAX or len(tracks.rows) < max(0.6 * self._at_keyframe, 3 * LEAST_INLIERS))
+        if is_keyframe:
+            window.landmarks.nearness[tracks.rows] = tracks.nearness
+            window.add_keyframe(pose, tracks.rows, tracks.rays, tracks.noise)
+            window.adjust(view.camera.focal, tracks.width)
+            pose, baseline = window.poses[-1], Baseline(self._keyframe, view, rigid.inverse(window.poses[-2]) @ window.poses[-1])
+            if previous is self._keyframe:
+                motion = baseline.earlier_from_later
+
+        marks, z = window.landmarks, np.maximum(window.points(pose)[tracks.rows, 2], 0.05)
+        with np.errstate(divide="ignore"):
+            deviation = marks.information[tracks.rows] ** -0.5 / z**2
+        sightings = Sightings(marks.id[tracks.rows], tracks.keypoints, tracks.rays, marks.nearness[tracks.rows] / z, deviation)
+        map_from_learnt, disagreement = _compare_with_learnt(view, sightings, last)
+        covariance = tracks.covariance * max(tracks.error / PIXEL_NOISE, 0.3) ** 2
+        step = Step(
+            State.TRACKING, pose, motion, covariance, 1 / nearness, map_from_learnt, disagreement,
+            is_keyframe, sightings, baseline, len(tracks.rows), tracks.error,
+        )
+        return self._populate(step, view, image) if is_keyframe else step
+
+    def _populate(self, step: Step, view: View, image: np.ndarray) -> Step:
+        """Start landmarks in the empty parts of the newest keyframe."""
+        window, old = self._window, step.sightings
+        window.prune()
+        taken = window.landmarks.pixel[np.isin(window.landmarks.id, old.ids)]
+        candidates = np.setdiff1d(fresh_keypoints(view, taken), old.keypoints)
+        new, keypoints = new_landmarks(view, image, candidates, len(window.poses) - 1, step.map_from_learnt, self.next_id)
+        window.landmarks += new
+        self._keyframe, self._at_keyframe, self.next_id = view, len(old.ids) + len(new), self.next_id + len(new)
+        added = (new.id, keypoints, new.ray, new.nearness, np.full(len(new), np.inf))
+        columns = (old.ids, old.keypoints, old.rays, old.nearness, old.deviation)
+        return replace(step, sightings=Sightings(*map(np.concatenate, zip(columns, added, strict=True))))
+
+
+def _compare_with_learnt(view: View, sightings: Sightings, last: Step) -> tuple[float, float]:
+    """`Step.map_from_learnt` and `Step.disagreement`. Without parallax, the landmarks still carry the old scale."""
+    measured = sightings.measured
+    enough = measured.sum() >= LEAST_INLIERS
+    chosen = measured if enough else sightings.nearness > 0
+    if not chosen.any():
+        return last.map_from_learnt, np.inf
+    ratios = np.log(view.learnt_nearness(sightings.rays[chosen]) / sightings.nearness[chosen])
+    centre = np.median(ratios)
+    return float(np.exp(centre)), float(np.median(np.abs(ratios - centre))) if enough else np.inf

@@ -1,0 +1,155 @@
+"""Finding the map's landmarks in a new frame, to a fraction of a pixel, and starting new ones."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from defeat_ros.geometry.camera import Camera
+from defeat_ros.odometry import patches
+from defeat_ros.odometry.adjustment import adjust
+from defeat_ros.odometry.matching import mutual_neighbours
+from defeat_ros.odometry.placement import LEAST_INLIERS, Matches, agrees, place
+from defeat_ros.odometry.types import View
+from defeat_ros.odometry.window import LENGTH, PATIENCE, Landmarks, Window
+
+_CELLS = 1100
+"""The image is cut into this many cells, and a new landmark starts only in an empty one."""
+_LEAST_COSINE = 0.6
+_LEAST_CORRELATION = 0.8
+_UNREFINED_NOISE = 4.0
+_PRIOR_DEVIATION = 1.0
+
+
+@dataclass(frozen=True)
+class Tracks:
+    """The landmarks found in a frame, all in agreement with its pose."""
+
+    map_from_camera: np.ndarray
+    covariance: np.ndarray
+    rows: np.ndarray
+    keypoints: np.ndarray
+    rays: np.ndarray
+    noise: np.ndarray
+    nearness: np.ndarray
+    """In each landmark's host, with this frame's parallax counted."""
+    error: float
+    """The median reprojection error, in pixels."""
+    width: float
+    """Of the robust kernel that suits this frame's sharpness."""
+
+
+def track(
+    window: Window, view: View, image: np.ndarray, previous: View, coasting: np.ndarray, posenet: Callable[[], np.ndarray | None]
+) -> Tracks | None:
+    """`image` is the view's, smoothed. Updates what the landmarks remember of their last sighting."""
+    marks, camera = window.landmarks, view.camera
+    keypoint = np.full(len(marks), -1)
+    sought = np.flatnonzero(marks.missed <= PATIENCE)
+    rows, found = mutual_neighbours(marks.descriptor[sought], view.descriptors, _LEAST_COSINE)
+    rays = camera.rays(view.xy[found])
+    valid = np.isfinite(rays[:, 0])
+    rows, found, rays = sought[rows[valid]], found[valid], rays[valid]
+    coarse = place(window, Matches(rows, rays, camera.focal), coasting, posenet) if len(rows) >= LEAST_INLIERS else None
+    if coarse is not None and (inliers := agrees(coarse)).sum() >= LEAST_INLIERS:
+        pose, keypoint[rows[inliers]] = coarse.poses[-1], found[inliers]
+    else:
+        pose = coasting if (guess := posenet()) is None else guess
+
+    pixels, slopes, in_front = _project(window, pose, camera)
+    expected, matched = in_front & view.sees(pixels, patches.RADIUS), keypoint >= 0
+    pixels[matched] = view.xy[keypoint[matched]]
+    followed = np.flatnonzero(expected & ~matched & (marks.missed == 0))
+    pixels[followed] = _follow(previous.grey, view.grey, marks.pixel[followed], pixels[followed])
+    rows = np.flatnonzero(in_front & (matched | (expected & (marks.missed <= 2))) & view.sees(pixels, patches.RADIUS))
+
+    starts = np.concatenate([slopes[rows] @ marks.shape[rows], pixels[rows, :, None]], 2)
+    warps, correlation = patches.align(image, marks.patch[rows], marks.solver[rows], starts)
+    area = warps[:, 0, 0] * warps[:, 1, 1] - warps[:, 0, 1] * warps[:, 1, 0]
+    refined = (correlation > _LEAST_CORRELATION) & (np.hypot(*(warps[..., 2] - pixels[rows]).T) < 3) & (area > 0.25) & (area < 6)
+    pixels[rows[refined]] = warps[refined, :, 2]
+    marks.shape[rows[refined]] = np.linalg.solve(slopes[rows[refined]], warps[refined, :, :2])
+    noise = np.where(refined, np.sqrt(1 + 20 * (1 - np.minimum(correlation, 1))) / 1.3, _UNREFINED_NOISE)
+    rays = camera.rays(pixels[rows])
+    # A keypoint alone is good to a pixel, which is worth having only while sharp tracks are scarce.
+    keep = (refined | (matched[rows] & (refined.sum() < 150))) & np.isfinite(rays[:, 0])
+    rows, rays, noise = rows[keep], rays[keep], noise[keep]
+
+    marks.missed += 1
+    if len(rows) < LEAST_INLIERS:
+        return None
+    solution = adjust(window.placing(rows, rays, noise, camera.focal), np.concatenate([window.poses, pose[None]]), 1, (3.0, 1.2, 0.6, 0.6))
+    width = float(np.clip(2.5 * np.median(solution.errors), 0.4, 1.0))
+    good = solution.errors < 3 * width
+    if good.sum() < max(LEAST_INLIERS, 0.3 * len(rows)) or not np.isfinite(solution.poses).all():
+        return None
+    rows, error = rows[good], float(np.median((solution.errors * noise)[good]))
+    marks.missed[rows], marks.pixel[rows] = 0, pixels[rows]
+    renewed = rows[matched[rows]]
+    marks.descriptor[renewed] = view.descriptors[keypoint[renewed]]
+    return Tracks(solution.poses[-1], solution.covariance, rows, keypoint[rows], rays[good], noise[good], solution.nearness[good], error, width)
+
+
+def _project(window: Window, map_from_camera: np.ndarray, camera: Camera) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each landmark's pixel, the (M, 2, 2) derivative of that by its ray, and whether it is in front."""
+    points = np.stack([window.points(map_from_camera, offset) for offset in 1e-4 * np.eye(3, 2, -1)])
+    pixels = camera.pixels(points[..., :2] / np.maximum(points[..., 2:], 0.05))
+    slopes = (pixels[1:] - pixels[0]).transpose(1, 2, 0) / 1e-4
+    return pixels[0], slopes, (points[0, :, 2] > 0.05) & (np.linalg.det(slopes) > 1)
+
+
+def _follow(before: np.ndarray, after: np.ndarray, pixels: np.ndarray, guesses: np.ndarray) -> np.ndarray:
+    """Optical flow, for landmarks on which no keypoint fell this time."""
+    if not len(pixels):
+        return guesses
+    stop = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 8, 0.1)
+    moved, found, _ = cv2.calcOpticalFlowPyrLK(
+        before, after, pixels.astype(np.float32), guesses.astype(np.float32), None, None, (16, 16), 1, stop, cv2.OPTFLOW_USE_INITIAL_FLOW
+    )
+    return np.where(found > 0, moved, guesses)
+
+
+def fresh_keypoints(view: View, taken: np.ndarray) -> np.ndarray:
+    """The strongest keypoint of each cell that none of the `taken` pixels is in or beside."""
+    side = np.sqrt(view.camera.width * view.camera.height / _CELLS)
+    occupied = np.zeros((int(view.camera.height / side * 4) + 2, int(view.camera.width / side * 4) + 2), np.uint8)
+    x, y = (np.clip(taken, 0, np.subtract(view.camera.size, 1)) / side * 4).astype(int).T
+    occupied[y, x] = 1
+    x, y = (view.xy / side * 4).astype(int).T
+    free = np.flatnonzero((cv2.dilate(occupied, np.ones((5, 5), np.uint8))[y, x] == 0) & view.sees(view.xy, patches.RADIUS + 1))
+    return free[np.unique(y[free] // 4 * occupied.shape[1] + x[free] // 4, return_index=True)[1]]
+
+
+def new_landmarks(
+    view: View, image: np.ndarray, keypoints: np.ndarray, host: int, map_from_learnt: float, first_id: int
+) -> tuple[Landmarks, np.ndarray]:
+    """Landmarks at the learnt depth, on those of these keypoints that can be tracked; and which those are."""
+    xy = view.xy[keypoints].astype(float)
+    patch, solver, sharpness = patches.cut(image, xy)
+    rays, right, below = (view.camera.rays(xy + offset) for offset in np.eye(3, 2, -1))
+    shape = np.stack([right - rays, below - rays], 2)
+    keep = (sharpness > 0.6) & (np.abs(rays).max(1, initial=0) < 3) & np.isfinite(shape).all((1, 2))
+    count = int(keep.sum())
+    nearness = view.learnt_nearness(rays[keep]) / map_from_learnt
+    deviation = _PRIOR_DEVIATION * np.hypot(nearness, np.median(nearness) if count else 0)
+    landmarks = Landmarks(
+        id=first_id + np.arange(count),
+        host=np.full(count, host),
+        ray=rays[keep],
+        nearness=nearness,
+        information=np.zeros(count),
+        prior=nearness.copy(),
+        prior_deviation=deviation,
+        seen=np.zeros((count, LENGTH, 2)),
+        noise=np.zeros((count, LENGTH)),
+        descriptor=view.descriptors[keypoints[keep]],
+        patch=patch[keep],
+        solver=solver[keep],
+        shape=shape[keep],
+        pixel=xy[keep],
+        missed=np.zeros(count, int),
+    )
+    return landmarks, keypoints[keep]

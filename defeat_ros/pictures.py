@@ -1,0 +1,59 @@
+"""Picture files and payloads."""
+
+from __future__ import annotations
+
+import io
+import re
+import warnings
+from decimal import Decimal
+from pathlib import Path
+
+import cv2
+import numpy as np
+import PIL.Image
+
+from defeat_ros.errors import InputError
+from defeat_ros.geometry.images import check_size
+
+_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".ppm", ".pgm", ".tif", ".tiff", ".webp")
+
+
+def unpack(payload: np.ndarray, mode: int = cv2.IMREAD_UNCHANGED) -> np.ndarray:
+    """(H, W, C) pixels in OpenCV's order. The declared size is checked before any memory is taken."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", PIL.Image.DecompressionBombWarning)
+            check_size(PIL.Image.open(io.BytesIO(payload.data)).size)
+    except (OSError, PIL.Image.DecompressionBombError) as error:
+        raise InputError("the image is not a JPEG or PNG of a usable size") from error
+    pixels = cv2.imdecode(payload, mode)
+    if pixels is None or pixels.dtype.kind != "u":
+        raise InputError("the image is damaged, or its pixels are not whole numbers")
+    return pixels.reshape(*pixels.shape[:2], -1)
+
+
+def read_picture(path: Path) -> np.ndarray:
+    """(H, W, 3) uint8 RGB."""
+    try:
+        return cv2.cvtColor(unpack(np.fromfile(path.expanduser(), np.uint8), cv2.IMREAD_COLOR), cv2.COLOR_BGR2RGB)
+    except (InputError, OSError) as error:
+        raise InputError(f"cannot read the picture {path}: {error}") from error
+
+
+def pack(rgb: np.ndarray, suffix: str = ".jpg") -> np.ndarray:
+    """The bytes of a picture file."""
+    quality = [cv2.IMWRITE_JPEG_QUALITY, 93] if suffix == ".jpg" else []
+    return cv2.imencode(suffix, cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR), quality)[1].ravel()
+
+
+def list_pictures(folder: Path) -> list[Path]:
+    """The pictures in a folder, with 2.png before 10.png and 1.25.png before 1.3.png."""
+    files = [each for each in folder.glob("[!.]*") if each.suffix.lower() in _SUFFIXES]
+    if not files:
+        raise InputError(f"there is no bag and no picture in {folder}")
+
+    def order(file: Path) -> list[Decimal | str]:
+        parts = re.split(r"(\d+(?:\.\d+)?)", file.stem)
+        return [Decimal(part) if index % 2 else part for index, part in enumerate(parts)]
+
+    return sorted(files, key=order)

@@ -1,0 +1,1 @@
+"""Bags, videos and image folders in; bags and other files out."""

@@ -1,0 +1,62 @@
+"""Rendered sequences, as frames and as bags."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from tqdm import tqdm
+
+from defeat_ros.data import Frame
+from defeat_ros.geometry.camera import Camera
+from defeat_ros.messages.calibration import encode_camera
+from defeat_ros.messages.images import encode_image, encode_jpeg
+from defeat_ros.messages.poses import encode_pose
+from defeat_ros.messages.store import header
+from defeat_ros.recordings.bag import write_bag
+from defeat_ros.rendering import sensor, worlds
+
+IMAGE_TOPIC = "/camera/image_raw/compressed"
+INFO_TOPIC = "/camera/camera_info"
+_START = 1_000_000_000 * 10**9
+
+
+class Shot(NamedTuple):
+    frame: Frame
+    depth: np.ndarray
+    world_from_camera: np.ndarray
+
+
+@dataclass(frozen=True)
+class Drive:
+    """A drive down a street at 10 Hz and 8 m/s, or indoors a walk at 20 Hz and 0.8 m/s."""
+
+    frames: int = 60
+    seed: int = 0
+    night: bool = False
+    indoors: bool = False
+    traffic: bool = False
+    camera: Camera = Camera(640, 256, 400.0, 400.0, 319.5, 115.5)  # noqa: RUF009
+
+    def __iter__(self) -> Iterator[Shot]:
+        rng = np.random.default_rng(self.seed)
+        period = 0.05 if self.indoors else 0.1
+        scene, poses = worlds.room(rng, self.frames, 0.04) if self.indoors else worlds.street(rng, self.frames, 0.8, self.traffic)
+        for index, pose in enumerate(poses):
+            rgb, depth = scene.render(self.camera, pose, index * period)
+            rgb = sensor.by_night(rgb, depth, self.camera, rng) if self.night else sensor.by_day(rgb, rng)
+            yield Shot(Frame(rgb, _START + round(index * period * 1e9), self.camera), depth, pose)
+
+    def record(self, path: Path) -> None:
+        """Write a bag with the camera's topics, every true pose, and every fifth true depth."""
+        with write_bag(path) as write:
+            for index, (frame, depth, pose) in enumerate(tqdm(self, "Rendering", self.frames, leave=False, disable=None)):
+                head = header(frame.stamp, frame.frame_id)
+                write(INFO_TOPIC, frame.stamp, encode_camera(head, self.camera))
+                write(IMAGE_TOPIC, frame.stamp, encode_jpeg(head, frame.rgb))
+                write("/ground_truth/pose", frame.stamp, encode_pose(header(frame.stamp, "world"), pose))
+                if index % 5 == 0:
+                    write("/ground_truth/depth", frame.stamp, encode_image(head, depth))

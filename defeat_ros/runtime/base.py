@@ -1,0 +1,42 @@
+"""What every runtime offers."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+Graph = Callable[..., Sequence[Tensor]]
+"""Tensors on the runtime's device in, and out. The outputs are the caller's to keep."""
+
+
+class Runtime:
+    description: str
+    device: torch.device
+
+    def upload(self, *images: np.ndarray) -> list[Tensor]:
+        """A frame's uint8 images on the device, in one transfer."""
+        raise NotImplementedError
+
+    def specialise(self, module: nn.Module, example: Sequence[Tensor]) -> Graph:
+        """`module`, which returns a tuple, for inputs of exactly these shapes."""
+        raise NotImplementedError
+
+    def compile(self, module: nn.Module) -> Graph:
+        """`module` for inputs of any shape. The first call with a new shape is slow."""
+
+        @functools.lru_cache(maxsize=8)
+        def graph_for(*kinds: tuple[torch.Size, torch.dtype]) -> Graph:
+            example = [torch.ones(shape, dtype=dtype, device=self.device) for shape, dtype in kinds]
+            with torch.no_grad():
+                return self.specialise(module.eval(), example)
+
+        return lambda *inputs: graph_for(*((each.shape, each.dtype) for each in inputs))(*inputs)
+
+
+def to_network_input(rgb: Tensor) -> Tensor:
+    """(H, W, 3) uint8 as (1, 3, H, W) in 0..1, which leaves it channels-last."""
+    return rgb[None].permute(0, 3, 1, 2).float() / 255

@@ -1,0 +1,146 @@
+"""The one tree of settings, from which ROS parameters, the YAML file, `--set` and the reference page derive."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, Literal
+
+import yaml
+from pydantic import BaseModel, Field, ValidationError
+from pydantic.fields import FieldInfo
+
+from defeat_ros.errors import SettingsError, one_line
+
+
+class _Group(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True):
+    pass
+
+
+class CameraSettings(_Group, frozen=True):
+    topic: str = Field("", description="The Image or CompressedImage topic. Empty: the only camera there is.")
+    info_topic: str = Field("", description="The CameraInfo topic. Empty: `camera_info` beside the image topic.")
+    calibration: str = Field("", description="A camera_calibration or Kalibr YAML file, used instead of CameraInfo.")
+    mask: str = Field("", description="A picture of the camera's view, black where the robot's own body shows.")
+    rate: float = Field(10.0, gt=0, le=1000, description="Frames a second of an image folder.")
+
+
+class KeypointSettings(_Group, frozen=True):
+    weights: str = Field(
+        "auto",
+        description="`lite`, `disk-depth`, `disk-epipolar`, a model folder or a DISK checkpoint. `auto`: the model's own.",
+    )
+    max: int = Field(2048, ge=1, le=16384, description="The most keypoints in a frame.")
+    max_pixels: int = Field(
+        500_000, ge=10_000, le=9_000_000, description="Larger frames are shrunk to this area for keypoints and odometry."
+    )
+
+
+class DepthSettings(_Group, frozen=True):
+    max_range: float = Field(80.0, gt=0, le=10_000, description="Metric depth beyond this many metres is +Inf.")
+    cloud_stride: int = Field(2, ge=1, le=32, description="The cloud takes every n-th row and column of the depth.")
+
+
+class OdometrySettings(_Group, frozen=True):
+    method: Literal["refined", "posenet"] = Field(
+        "refined", description="`refined`: tracks and bundle adjustment. `posenet`: the network alone."
+    )
+    odom_frame: str = Field("defeat_odom", min_length=1, description="Our fixed frame.")
+    base_frame: str = Field("", description="The frame whose motion is published. Empty: the root of the camera's static tree.")
+    publish_tf: bool = Field(True, description="Whether the pose also goes out on /tf.")
+
+
+class ScaleSettings(_Group, frozen=True):
+    camera_height: float = Field(0.0, ge=0, le=100, description="Metres from the ground to the camera. 0: unknown, or from TF.")
+    footprint_frame: str = Field("base_footprint", description="A frame on the ground; TF then gives the camera's height.")
+    wheel_topic: str = Field("", description="A nav_msgs/Odometry topic whose distances give metres.")
+
+
+class Settings(_Group, frozen=True):
+    model: str = Field("lite", min_length=1, description="`lite`, a model folder, or a DeFeat-Net checkpoint.")
+    device: str = Field("auto", pattern=r"^(auto|cpu|cuda|cuda:(0|[1-9]\d?))$", description="`auto`, `cpu`, `cuda` or `cuda:N`.")
+    precision: Literal["auto", "fp32"] = Field("auto", description="`auto`: half precision where the hardware has it.")
+    camera: CameraSettings = CameraSettings()
+    keypoints: KeypointSettings = KeypointSettings()
+    depth: DepthSettings = DepthSettings()
+    odometry: OdometrySettings = OdometrySettings()
+    scale: ScaleSettings = ScaleSettings()
+
+    @property
+    def keypoint_weights(self) -> str:
+        if self.keypoints.weights != "auto":
+            return self.keypoints.weights
+        return "lite" if Path(self.model).expanduser().is_file() else self.model
+
+    def changed(self, values: Mapping[str, Any]) -> Settings:
+        """A copy with these values, by dotted name."""
+        tree = self.model_dump()
+        for name, value in values.items():
+            if name not in FIELDS:
+                # A name typed without its group is nearer to the last part than to any whole name.
+                names = {known.rpartition(".")[2]: known for known in FIELDS} | {known: known for known in FIELDS}
+                nearest = names[difflib.get_close_matches(name, names, n=1, cutoff=0)[0]]
+                raise SettingsError(f"unknown setting '{name}': did you mean '{nearest}'?")
+            if isinstance(value, bool) and FIELDS[name].annotation is not bool:
+                raise SettingsError(f"{name} cannot be {value}: {FIELDS[name].description}")
+            group, _, leaf = name.rpartition(".")
+            (tree[group] if group else tree)[leaf] = FIELDS[name].default if value is None else value
+        try:
+            return Settings.model_validate(tree)
+        except ValidationError as error:
+            first = error.errors()[0]
+            name = ".".join(map(str, first["loc"]))
+            raise SettingsError(f"{name} cannot be {first['input']!r}: it takes {allowed(FIELDS[name])}") from error
+
+
+def _fields(group: type[BaseModel], prefix: str = "") -> Iterator[tuple[str, FieldInfo]]:
+    for name, field in group.model_fields.items():
+        if isinstance(field.default, BaseModel):
+            yield from _fields(type(field.default), f"{prefix}{name}.")
+        else:
+            yield prefix + name, field
+
+
+FIELDS = dict(_fields(Settings))
+"""Every setting, by dotted name."""
+
+
+def allowed(field: FieldInfo) -> str:
+    """The values that a setting takes, in words."""
+    limits = {key: getattr(rule, key) for rule in field.metadata for key in ("ge", "gt", "le", "pattern") if hasattr(rule, key)}
+    if "le" in limits:
+        kind = "a whole number" if field.annotation is int else "a number"
+        return f"{kind} from {limits['ge']} to {limits['le']}" if "ge" in limits else f"{kind} above {limits['gt']}, up to {limits['le']}"
+    if "pattern" in limits:
+        return str(field.description).replace("`", "").rstrip(".")
+    return " or ".join(getattr(field.annotation, "__args__", ())) or ("true or false" if field.annotation is bool else "text")
+
+
+def _flatten(tree: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in tree.items():
+        if isinstance(value, Mapping):
+            yield from _flatten(value, f"{prefix}{key}.")
+        elif value is not None or f"{prefix}{key}" not in Settings.model_fields:
+            yield f"{prefix}{key}", value
+
+
+def read_values(path: Path) -> dict[str, Any]:
+    """The settings in a YAML file, plain or in the layout of a ROS parameter file, by dotted name."""
+    try:
+        tree = yaml.safe_load(path.expanduser().read_bytes()) or {}
+    except (OSError, yaml.YAMLError) as error:
+        raise SettingsError(f"cannot read settings from {path}: {one_line(error)}") from error
+    if not isinstance(tree, Mapping):
+        raise SettingsError(f"{path} must hold 'name: value' lines")
+    values: dict[str, Any] = {}
+    for key, value in _flatten(tree):
+        name = key.rpartition("ros__parameters.")[2]
+        if values.setdefault(name, value) != value:
+            raise SettingsError(f"{path} gives {name} two values: {values[name]!r} and {value!r}")
+    return {name: value for name, value in values.items() if not is_ros_parameter(name)}
+
+
+def is_ros_parameter(name: str) -> bool:
+    """Whether every ROS node has this parameter, so that it is none of ours."""
+    return name in ("use_sim_time", "start_type_description_service") or name.startswith("qos_overrides.")

@@ -1,0 +1,59 @@
+"""Start monocular perception on one camera. `ros2 launch defeat_ros perception.launch.py -s` lists the arguments."""
+
+import os
+
+from ament_index_python.packages import get_package_share_directory
+from launch import LaunchDescription
+from launch.actions import DeclareLaunchArgument, OpaqueFunction, Shutdown
+from launch.conditions import IfCondition
+from launch.substitutions import LaunchConfiguration
+from launch_ros.actions import Node
+from launch_ros.parameter_descriptions import ParameterValue
+
+CONFIG = os.path.join(get_package_share_directory("defeat_ros"), "config")
+ARGUMENTS = {
+    "image": ("", "The Image or CompressedImage topic. Empty: the only camera there is."),
+    "model": ("", "lite, a model folder, or a DeFeat-Net checkpoint."),
+    "device": ("", "auto, cpu, cuda or cuda:N."),
+    "camera_height": ("", "Metres from the ground to the camera, which gives depth and odometry in metres."),
+    "params_file": ("", "A ROS parameter file. The arguments above win over it."),
+    "namespace": ("defeat", "The namespace of the nodes and their topics."),
+    "use_sim_time": ("false", "Follow /clock. A bag turns this on."),
+    "bag": ("", "A bag to play once the nodes are ready."),
+    "rviz": ("false", "Open rviz with our layout."),
+    "split": ("false", "One process for each stage."),
+}
+SETTINGS = {"image": "camera.topic", "model": "model", "device": "device", "camera_height": "scale.camera_height"}
+
+
+def nodes(context):
+    given = {name: LaunchConfiguration(name).perform(context) for name in ARGUMENTS}
+    on = {name: IfCondition(LaunchConfiguration(name)).evaluate(context) for name in ("use_sim_time", "rviz", "split")}
+    sim_time = {"use_sim_time": True} if on["use_sim_time"] or given["bag"] else {}
+    chosen = {setting: ParameterValue(given[name], value_type=str) for name, setting in SETTINGS.items() if given[name]}
+    parameters = [each for each in (os.path.expanduser(given["params_file"]), chosen, sim_time) if each]
+    if given["params_file"] and not os.path.isfile(parameters[0]):
+        raise RuntimeError(f"there is no parameter file {parameters[0]}")
+
+    profile_names = ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE")
+    has_profile = any(name in os.environ for name in profile_names)
+    environment = {} if has_profile else dict.fromkeys(profile_names, os.path.join(CONFIG, "fastdds.xml"))
+
+    def start(executable, namespace=given["namespace"], **more):
+        return Node(package="defeat_ros", executable=executable, namespace=namespace, output="screen", additional_env=environment, **more)
+
+    # Split, the odometry node publishes the keypoints and depth, once it has given them their scale.
+    inner = f"{given['namespace']}/stage"
+    stages = [("keypoints", inner), ("depth", inner), ("features",), ("odometry",)] if on["split"] else [("perception",)]
+    actions = [start(*stage, parameters=parameters, on_exit=Shutdown()) for stage in stages]
+    if given["bag"]:
+        actions.append(start("play", arguments=[given["bag"]]))
+    if on["rviz"]:
+        layout = ["-d", os.path.join(CONFIG, "perception.rviz")]
+        actions.append(Node(package="rviz2", executable="rviz2", namespace=given["namespace"], arguments=layout, parameters=[sim_time]))
+    return actions
+
+
+def generate_launch_description():
+    declared = [DeclareLaunchArgument(name, default_value=default, description=text) for name, (default, text) in ARGUMENTS.items()]
+    return LaunchDescription([*declared, OpaqueFunction(function=nodes)])

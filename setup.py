@@ -1,0 +1,54 @@
+from glob import glob
+
+from setuptools import find_packages, setup
+
+NODES = ["perception", "keypoints", "depth", "features", "odometry"]
+REPORT = ["jinja2>=3.0", "matplotlib>=3.6"]
+TRAIN = ["tensorboard>=2.14", *REPORT]
+
+setup(
+    name="defeat_ros",
+    version="0.1.0",
+    description="Monocular perception for ROS 2: DISK keypoints, DeFeat-Net depth and dense features, and ego-motion.",
+    license="Apache-2.0",
+    python_requires=">=3.10",
+    packages=[*find_packages(include=["defeat_ros*"]), "defeat_train"],
+    package_dir={"defeat_train": "train"},
+    package_data={"defeat_ros": ["py.typed", "weights/*", "evaluation/*.html"]},
+    data_files=[
+        ("share/ament_index/resource_index/packages", ["resource/defeat_ros"]),
+        ("share/defeat_ros", ["package.xml"]),
+        ("share/defeat_ros/launch", glob("launch/*.py")),
+        ("share/defeat_ros/config", glob("config/*")),
+    ],
+    install_requires=[
+        "huggingface_hub>=0.25",
+        "numpy>=1.24",
+        "opencv-python-headless>=4.8",
+        "openvino>=2025.3",
+        "pillow>=10",
+        "pydantic>=2.6",
+        "pyyaml>=6",
+        "rosbags>=0.11",
+        "safetensors>=0.4",
+        "scipy>=1.10",
+        "threadpoolctl>=3.1",
+        "torch>=2.6",
+        "tqdm>=4.60",
+    ],
+    extras_require={
+        "report": REPORT,
+        "train": TRAIN,
+        # Community wheels of ROS 2 Kilted, for machines without ROS. Never install them over a distribution.
+        "ros-wheels": ["ros-rclpy[fastrtps]==9.1.2", "ros-common-interfaces==5.5.1"],
+        "test": ["pytest>=8", "hypothesis>=6.100", "kornia>=0.10", *TRAIN],
+        "dev": ["ruff>=0.17,<0.18", "mypy>=2.5,<2.6", "colcon-core", "colcon-python-setup-py", "colcon-ros", "setuptools<80"],
+    },
+    entry_points={
+        "console_scripts": [
+            "defeat = defeat_ros.cli.main:main",
+            "play = defeat_ros.nodes.player:main",
+            *(f"{name} = defeat_ros.nodes.main:{name}" for name in NODES),
+        ]
+    },
+)

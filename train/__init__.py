@@ -1,0 +1,1 @@
+"""Training of the keypoint and DeFeat networks from recordings, without labels."""

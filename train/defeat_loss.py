@@ -1,0 +1,131 @@
+"""The terms of DeFeat-Net's loss, and the two that our odometry adds."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from defeat_ros.geometry import warping
+from defeat_ros.networks.lite_defeat import CODE_SHARPNESS, CODE_STRIDE
+
+_OUTSIDE = 10.0
+"""The error of a pixel that a neighbour does not see, above any real one."""
+
+
+class _LocalMean(torch.autograd.Function):
+    """The 3x3 mean with repeated edges. It is its own adjoint, and on a CPU ten times faster than pooling."""
+
+    @staticmethod
+    def forward(context: object, x: Tensor) -> Tensor:
+        for axis in (2, 3):
+            total, rest = x.clone(), x.shape[axis] - 1
+            for target, source, length in ((0, 1, rest), (1, 0, rest), (0, 0, 1), (rest, rest, 1)):
+                total.narrow(axis, target, length).add_(x.narrow(axis, source, length))
+            x = total
+        return x.mul_(1 / 9)
+
+    @staticmethod
+    def backward(context: object, gradient: Tensor) -> Tensor:  # type: ignore[override]
+        return _LocalMean.apply(gradient)
+
+
+def dissimilarity(a: Tensor, b: Tensor) -> Tensor:
+    """Ψ = 0.85·(1 − SSIM)/2 + 0.15·L1, as (B, 1, H, W)."""
+    # In terms of the sum and the difference, SSIM needs four local means, not five.
+    total, difference = a + b, a - b
+    sum_mean, gap_mean, sum_power, gap_power = map(_LocalMean.apply, (total, difference, total * total, difference * difference))
+    sum_mean, gap_mean = sum_mean * sum_mean, gap_mean * gap_mean
+    sum_variance, gap_variance = sum_power - sum_mean, gap_power - gap_mean
+    luminance = 1 - 2 * gap_mean / (sum_mean + gap_mean + 2 * 0.01**2)
+    structure = 1 - 2 * gap_variance / (sum_variance + gap_variance + 2 * 0.03**2)
+    return (0.85 * (1 - luminance * structure) / 2 + 0.15 * difference.abs()).mean(1, keepdim=True)
+
+
+class Reprojection(NamedTuple):
+    loss: Tensor
+    chosen: Tensor
+    """(B, 2, H, W) bool: the neighbour that explains each pixel best, where that beats not warping at all."""
+
+
+def reprojection(images: Tensor, usable: Tensor, lands: Tensor) -> Reprojection:
+    """The photometric loss with minimum reprojection and the automask.
+
+    `images` is (B, 3, C, H, W) and `usable` (B, 3, H, W), the target first; `lands` is (B, 2, H, W, 2).
+    """
+    batch, _, _, height, width = images.shape
+    target, others = images[:, 0].repeat_interleave(2, 0), images[:, 1:].flatten(0, 1)
+    warped, inside = warping.sample(others, lands.flatten(0, 1))
+    if not usable.all():
+        inside &= warping.sample(usable[:, 1:].reshape(-1, 1, height, width).float(), lands.detach().flatten(0, 1))[0] > 0.99
+    errors = torch.where(inside, dissimilarity(warped, target), _OUTSIDE).view(batch, 2, height, width)
+    unwarped = dissimilarity(others, target).view(batch, 2, height, width).amin(1, keepdim=True)
+    least, which = errors.min(1, keepdim=True)
+    moved = (least < unwarped) & usable[:, :1]
+    loss = (torch.where(moved, least, unwarped) * usable[:, :1]).mean()
+    return Reprojection(loss, torch.cat([which == 0, which == 1], 1) & moved)
+
+
+def _mean_where(values: Tensor, weight: Tensor) -> Tensor:
+    return (values * weight).sum() / weight.sum().clamp(min=1)
+
+
+def feature_warp(features: Tensor, lands: Tensor, chosen: Tensor) -> Tensor:
+    """Ψ between the target's (B, 3, n, h, w) features and each neighbour's, warped. The maps may be smaller than `lands`."""
+    shrink = lands.shape[2] // features.shape[3]
+    coarse = F.avg_pool2d(lands.flatten(0, 1).permute(0, 3, 1, 2), shrink).permute(0, 2, 3, 1)
+    warped = warping.sample(features[:, 1:].flatten(0, 1), (coarse + 0.5) / shrink - 0.5)[0]
+    weight = F.avg_pool2d(chosen.flatten(0, 1)[:, None].float(), shrink)
+    return _mean_where(dissimilarity(warped, features[:, 0].repeat_interleave(2, 0)), weight)
+
+
+def contrastive(features: Tensor, lands: Tensor, chosen: Tensor, margins: tuple[float, float], count: int = 600) -> Tensor:
+    """d²/2 for corresponding pixels and max(0, m − d)²/2 for others: five from anywhere, and five from a ring nearby.
+
+    `margins` are those of the two kinds of negative.
+    """
+    lands, chosen = lands.detach().flatten(0, 1), chosen.flatten(0, 1)
+    pairs, height, width = chosen.shape
+    place = torch.randint(height * width, (pairs, count), device=lands.device)
+    anchors = torch.stack([place % width, place // width], -1)[:, :, None].float()
+    matches = lands.flatten(1, 2).gather(1, place[..., None].expand(-1, -1, 2))[:, :, None]
+    anywhere = torch.rand(pairs, count, 5, 2, device=lands.device) * lands.new_tensor([width - 1, height - 1])
+    direction = F.normalize(torch.randn_like(anywhere), dim=-1)
+    nearby = matches + direction * (2.5 + 8 * torch.rand_like(direction[..., :1]))
+
+    def read(maps: Tensor, pixels: Tensor) -> Tensor:
+        return F.normalize(warping.sample(maps, (pixels + 0.5) * maps.shape[3] / width - 0.5)[0], dim=1)
+
+    here = read(features[:, 0].repeat_interleave(2, 0), anchors)
+    there = read(features[:, 1:].flatten(0, 1), torch.cat([matches, anywhere, nearby], 2))
+    distance = (2 - 2 * (here * there).sum(1)).clamp(min=1e-6).sqrt()
+    margin = distance.new_tensor(margins).repeat_interleave(5)
+    each = distance[..., 0] ** 2 / 2 + (F.relu(margin - distance[..., 1:]) ** 2 / 2).mean(-1) * 2
+    return _mean_where(each, chosen.flatten(1).gather(1, place))
+
+
+def smoothness(inverse_depth: Tensor, image: Tensor) -> Tensor:
+    """|∂D|·exp(−|∂I|) on the mean-normalised disparity."""
+    disparity = inverse_depth / inverse_depth.mean((2, 3), keepdim=True)
+    across, down = ((disparity.diff(dim=axis).abs() * (-image.diff(dim=axis).abs().mean(1, keepdim=True)).exp()).mean() for axis in (3, 2))
+    return across + down
+
+
+def landmark_error(inverse_depth: Tensor, landmarks: Tensor) -> tuple[Tensor, Tensor]:
+    """The mean absolute log ratio to the landmarks once each sample is scaled to them, and those (B,) log scales."""
+    ratio = warping.sample(inverse_depth, landmarks[:, None, :, :2])[0][:, 0, 0].log() - landmarks[..., 2].log()
+    weight = landmarks[..., 3]
+    scale = (ratio * weight).sum(1) / weight.sum(1).clamp(min=1e-3)
+    return _mean_where((ratio - scale[:, None]).abs(), weight), scale
+
+
+def code_matching(code: Tensor, other: Tensor, lands: Tensor, seen: Tensor) -> Tensor:
+    """For the `lite` PoseNet: the cross-entropy of each cell's match against where the cell really lands."""
+    batch, _, height, width = code.shape
+    cells = (F.avg_pool2d(lands.detach().permute(0, 3, 1, 2), CODE_STRIDE).permute(0, 2, 3, 1) + 0.5) / CODE_STRIDE - 0.5
+    between, inside = warping.sample(other, cells)
+    affinity = CODE_SHARPNESS * code.flatten(2).transpose(1, 2) @ other.flatten(2)
+    surprise = affinity.logsumexp(2).view(batch, 1, height, width) - CODE_SHARPNESS * (code * between).sum(1, keepdim=True)
+    return _mean_where(surprise, inside * (F.avg_pool2d(seen[:, None].float(), CODE_STRIDE) > 0.1))

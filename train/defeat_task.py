@@ -1,0 +1,137 @@
+"""The two recipes for DeFeat-Net.
+
+`paper` is the published one: PoseNet gives the motion, and only the warps teach depth. `odometry` takes the
+motion from our odometry instead, and adds its landmarks and poses as direct targets.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from defeat_ros.geometry import warping
+from defeat_ros.networks.defeat_net import DeFeatNet
+from defeat_ros.networks.lite_defeat import LiteDeFeat
+from defeat_ros.networks.model import Model
+from defeat_ros.previews import draw_depth
+
+from . import defeat_loss as loss
+from .clips import Clip, draw_frame
+from .task import Task, collate, to_device
+from .triplets import Triplets, triplet
+
+_MATCHED_SHARE = 3
+"""In the `odometry` recipe one sample in this many has neighbours. The others, at a fifth of the cost, have only landmarks."""
+_VALIDATION_FRAMES = 24
+
+
+def _floats(images: Tensor) -> Tensor:
+    return images.movedim(-1, -3).float() / 255
+
+
+class DeFeatTask(Task):
+    name, time_share = "defeat", 0.8
+    net: DeFeatNet
+    log_scales: Tensor
+    """Of the network's unit in each clip's; it stays 0 for the clips of a metric model."""
+
+    def __init__(self, model: Model, clips: list[Clip], recipe: str, batch: int, new: bool, feature_loss: bool) -> None:
+        super().__init__()
+        self.net, self.new, self._clips, self._batch = model.net, new, clips, batch
+        self._guided, self._feature_loss = recipe == "odometry", feature_loss
+        self._matched = max(1, batch // _MATCHED_SHARE) if self._guided else batch
+        self.learning_rate = (2e-3 if new else 7e-4) if self._guided and isinstance(self.net, LiteDeFeat) else 1e-4
+        self.metric = self._guided and all(clip.metric for clip in clips if not clip.rendered)
+        self._sizes = [model.input_size(clip.camera.size) for clip in clips]
+        self.register_buffer("log_scales", torch.tensor([0.0 if self._in_metres(clip) else torch.nan for clip in clips]))
+
+    def _in_metres(self, clip: Clip) -> bool:
+        return self.metric and not clip.rendered
+
+    def draw(self, rng: np.random.Generator) -> Triplets:
+        chosen = [draw_frame(self._clips, False, rng)]
+        size = self._sizes[chosen[0][0]]
+        while len(chosen) < self._batch:
+            if self._sizes[(another := draw_frame(self._clips, False, rng))[0]] == size:
+                chosen.append(another)
+        samples = (triplet(self._clips[number], number, frame, size, rng, index < self._matched) for index, (number, frame) in enumerate(chosen))
+        return collate(Triplets, samples)
+
+    def forward(self, batch: Triplets, progress: float) -> dict[str, Tensor]:
+        count, matched = len(batch.inputs), self._matched
+        inputs = _floats(torch.cat([batch.inputs[:, 0], batch.inputs[:matched, 1:].flatten(0, 1)]))
+        encoding = self.net.encode(inputs)
+        inverse_depths = self.net.inverse_depths([each[:count] for each in encoding], batch.intrinsics)
+        order = torch.cat([torch.arange(matched)[:, None], count + torch.arange(2 * matched).view(-1, 2)], 1).flatten().to(inputs.device)
+        encoding = [each.index_select(0, order).contiguous(memory_format=torch.channels_last) for each in encoding]
+        features, codes = self.net.features(encoding).unflatten(0, (-1, 3)), self.net.motion_code(encoding).unflatten(0, (-1, 3))
+        comparison = () if self._guided and isinstance(self.net, LiteDeFeat) else self._compare(codes, batch.is_later[:matched])
+        with torch.autocast(inputs.device.type, enabled=False):
+            scales = [F.interpolate(each.float(), inputs.shape[2:], mode="bilinear") for each in inverse_depths]
+            return self._terms(batch, scales, features.float(), codes.float(), comparison)
+
+    def _compare(self, codes: Tensor, is_later: Tensor) -> tuple[Tensor, ...]:
+        return self.net.compare(codes[:, 0].repeat_interleave(2, 0), codes[:, 1:].flatten(0, 1), is_later.flatten())
+
+    def _terms(self, batch: Triplets, scales: list[Tensor], features: Tensor, codes: Tensor, comparison: tuple[Tensor, ...]) -> dict[str, Tensor]:
+        matched, images, terms = self._matched, _floats(batch.images[: self._matched]), {}
+        intrinsics, is_later = batch.intrinsics[:matched].repeat_interleave(2, 0), batch.is_later[:matched].flatten()
+
+        def landing(inverse_depth: Tensor, motions: Tensor) -> Tensor:
+            return warping.correspondences(inverse_depth.repeat_interleave(2, 0), motions, intrinsics).unflatten(0, (-1, 2))
+
+        def posenet(inverse_depth: Tensor) -> Tensor:
+            return self.net.motion(comparison, inverse_depth.repeat_interleave(2, 0), intrinsics, is_later)[0]
+
+        if self._guided:
+            terms["landmarks"], log_scale = loss.landmark_error(scales[0], batch.landmarks)
+            terms["scale"] = (1.0 if self.metric else 0.2) * self._scale_error(log_scale, batch.clip)
+            unit, motions, images = log_scale[:matched, None, None, None].exp(), batch.motions[:matched].flatten(0, 1), images.mean(2, keepdim=True)
+        else:
+            unit, motions = scales[0].new_ones(()), posenet(scales[0])
+        all_lands = [landing(each[:matched] / unit, motions) for each in scales]
+        warps = [loss.reprojection(images.contiguous(), batch.usable[:matched], lands) for lands in all_lands]
+        weight = 4.0 if self._guided else 1.0
+        terms["photometric"] = weight * torch.stack([warp.loss for warp in warps]).mean()
+        terms["smoothness"] = (0.1 if self._guided else 0.001) * torch.stack([loss.smoothness(each[:matched], images[:, 0]) / 2**level for level, each in enumerate(scales)]).mean()
+
+        lands, chosen = all_lands[0], warps[0].chosen
+        terms["contrastive"] = loss.contrastive(features, lands, chosen, (1.1, 0.7) if self._guided else (0.5, 0.5))
+        if self._feature_loss:
+            # With poses given, the warp only teaches depth, and half the features' size is enough for that.
+            maps = F.avg_pool2d(features.detach().flatten(0, 1), 2).unflatten(0, (-1, 3)) if self._guided else features
+            terms["feature_warp"] = loss.feature_warp(F.normalize(maps, dim=2), lands, chosen)
+        if isinstance(self.net, LiteDeFeat):
+            seen = chosen.any(1).repeat_interleave(2, 0)
+            terms["posenet"] = 0.1 * loss.code_matching(codes[:, 0].repeat_interleave(2, 0), codes[:, 1:].flatten(0, 1), lands.flatten(0, 1), seen)
+        elif self._guided:
+            own = scales[0][:matched].detach()
+            terms["posenet"] = 0.05 * (landing(own, posenet(own)) - lands.detach()).abs().clamp(max=50).mean()
+        return terms
+
+    def _scale_error(self, log_scale: Tensor, clips: Tensor) -> Tensor:
+        """Without metres the network may choose its unit for each clip, but must keep to it within the clip."""
+        for number, value in zip(clips.tolist(), log_scale.detach(), strict=True):
+            if not self._in_metres(self._clips[number]):
+                known = self.log_scales[number]
+                self.log_scales[number] = torch.where(known.isnan(), value, known + 0.03 * (value - known))
+        return (log_scale - self.log_scales[clips]).abs().mean()
+
+    def validate(self, device: torch.device) -> tuple[dict[str, float], np.ndarray]:
+        rows, picture = [], np.zeros((1, 1, 3), np.uint8)
+        for number, clip in enumerate(self._clips):
+            frames = clip.frames(held_out=True)
+            for frame in frames[:: len(frames) // _VALIDATION_FRAMES + 1]:
+                sample = triplet(clip, number, frame, self._sizes[number], None, True)
+                batch = to_device(collate(Triplets, [sample]), device)
+                images = _floats(batch.images)
+                nearness = self.net.inverse_depths(self.net.encode(images[:, 0]), batch.intrinsics)[0]
+                error, log_scale = loss.landmark_error(nearness, batch.landmarks)
+                lands = warping.correspondences((nearness / log_scale.exp()).expand(2, -1, -1, -1), batch.motions[0], batch.intrinsics.expand(2, -1))
+                rows.append([float(error), float(log_scale.abs()), float(loss.reprojection(images, batch.usable, lands[None]).loss)])
+                picture = np.vstack([sample[0][0], draw_depth(1 / nearness[0, 0].cpu().numpy())])
+        shape, scale, photometric = np.mean(rows, 0).tolist()
+        figures = {"depth_log_error": shape, "photometric_error": photometric} | ({"scale_log_error": scale} if self.metric else {})
+        return figures | {"error": shape + photometric + self.metric * scale}, picture

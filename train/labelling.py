@@ -1,0 +1,123 @@
+"""Making clips: our odometry runs over a recording, and its poses and landmarks become the labels."""
+
+from __future__ import annotations
+
+import itertools
+from collections import deque
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+
+from defeat_ros.data import Frame, Output, State
+from defeat_ros.errors import InputError
+from defeat_ros.geometry import rigid
+from defeat_ros.geometry.camera import Camera, homogeneous, rectify
+from defeat_ros.geometry.images import resize
+from defeat_ros.geometry.views import usable_after_rectifying
+from defeat_ros.odometry.types import Step
+from defeat_ros.pictures import pack
+from defeat_ros.pipeline import Perception
+from defeat_ros.rendering.drive import Drive
+
+from .clips import INDEX, Clip
+
+_HINDSIGHT = 40
+"""Frames for which labels wait, since a landmark is best measured after it was first seen."""
+_SETTLING = 2
+"""Keyframes at the start of a map whose poses are not yet trusted."""
+_LEAST_TARGETS = 20
+_LEAST_TRAVEL = 0.35
+"""The extent of the path, over the scene's depth."""
+
+
+class _Hindsight:
+    """Writes each frame's landmarks with the best depth that any later frame gave them."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._waiting: deque[tuple[int, Step, float, np.ndarray]] = deque()
+        self._best: dict[int, np.ndarray] = {}
+
+    def add(self, frame: int, step: Step, unit: float, nearness: np.ndarray) -> None:
+        seen = step.sightings
+        points = np.column_stack([homogeneous(seen.rays), seen.nearness]) @ step.map_from_camera.T
+        self._best.update(zip(seen.ids.tolist(), np.column_stack([points, seen.deviation]), strict=True))
+        self._waiting.append((frame, step, unit, nearness))
+        self.flush(_HINDSIGHT)
+
+    def flush(self, keep: int = 0) -> None:
+        while len(self._waiting) > keep:
+            frame, step, unit, nearness = self._waiting.popleft()
+            best = np.array([self._best[each] for each in step.sightings.ids.tolist()]).reshape(-1, 5)
+            z = best[:, :4] @ rigid.inverse(step.map_from_camera)[2]
+            good = (z > 0.1) & np.isfinite(best[:, 4])
+            marks = np.column_stack([step.sightings.rays[good], best[good, 3:] / z[good, None] / unit])
+            np.savez(self._folder / f"{frame}.npz", landmarks=marks.astype(np.float32), nearness=nearness.astype(np.float16))
+            if frame % _HINDSIGHT == 0:
+                live = np.concatenate([np.zeros(0, int)] + [step.sightings.ids for _, step, _, _ in self._waiting])
+                self._best = {each: self._best[each] for each in np.unique(live).tolist()}
+
+
+def write_clip(folder: Path, name: str, frames: Iterable[Frame], perception: Perception, rendered: bool = False) -> Clip:
+    """Reads no ground truth: `frames` hold only images, stamps and the calibration."""
+    folder.mkdir(parents=True, exist_ok=True)
+    perception.reset()
+    hindsight, rows, layout = _Hindsight(folder), [], None
+    stretch, keyframes, stamp, period, pose, last = 0, 0, 0, np.inf, np.eye(4), np.eye(4)
+    for number, frame in enumerate(frames):
+        if frame.camera is None:
+            raise InputError(f"{name} has no calibration: record its camera_info, or set camera.calibration")
+        layout = layout or perception.layout(frame.camera, frame.camera.size)
+        if frame.camera != layout.camera:
+            raise InputError(f"the camera of {name} changes at frame {number}: split the recording there")
+        result = perception(frame, Output.MOTION | Output.DEPTH)
+        assert result.motion and result.depth
+        step, scale = perception.ego_motion.step, perception.ego_motion.scale
+        if step.state is State.STARTING:
+            hindsight.flush()
+            keyframes, last = 0, step.map_from_camera
+        keyframes += step.baseline is not None
+        gap = (frame.stamp - stamp) / 1e9
+        stretch += step.state is not State.TRACKING or gap > max(0.5, 5 * period)
+        trusted = step.state is State.TRACKING and keyframes >= _SETTLING and (scale.metric or scale.source == "none")
+        pose = pose @ rigid.scaled(rigid.inverse(last) @ step.map_from_camera, scale.unit)
+        stamp, last, period = frame.stamp, step.map_from_camera, min(period, gap) if gap > 0 else period
+
+        pack(rectify(resize(frame.rgb, layout.working_size), layout.working_camera)).tofile(folder / f"{number}.jpg")
+        hindsight.add(number, step, scale.unit, 1 / result.depth.values)
+        rows.append((pose, step.scene_depth * scale.unit, stretch if trusted else -1))
+    hindsight.flush()
+    assert layout
+
+    poses, scene_depths, stretches = map(np.array, zip(*rows, strict=True))
+    with (folder / "partial").open("wb") as file:
+        np.savez_compressed(
+            file, name=name, rendered=rendered, metric=scale.source != "none", intrinsics=layout.working_camera.intrinsics,
+            usable=usable_after_rectifying(layout.working_camera, layout.mask), poses=poses, scene_depths=scene_depths, stretches=stretches,
+        )
+    (folder / "partial").replace(folder / INDEX)
+    return Clip(folder)
+
+
+def check_parallax(clip: Clip) -> None:
+    """Depth cannot be learnt from a camera that only stands or turns."""
+    extent = np.linalg.norm(np.ptp(clip.poses[:, :3, 3], axis=0)) / np.median(clip.scene_depths)
+    if clip.metric and not extent:
+        raise InputError(f"{clip.name} gave no scale: the camera only stands or turns, or the source of metres does not work in it")
+    if extent < _LEAST_TRAVEL:
+        how = "only turns on the spot" if rigid.angle(clip.poses).max() > 0.15 else "stands still"
+        raise InputError(f"the camera of {clip.name} {how}, so it shows no parallax to learn depth from: record while travelling")
+    if len(clip.frames(held_out=False)) < _LEAST_TARGETS or not len(clip.frames(held_out=True)):
+        raise InputError(f"{clip.name} has only {len(clip.targets)} tracked frames with parallax, too few to train and validate on: record for longer")
+
+
+def rendered_drives(seed: int) -> Iterator[Drive]:
+    """Streets by day and night, and rooms, through varied lenses. Their exact depth and poses are never read."""
+    rng = np.random.default_rng(seed)
+    for number in itertools.count():
+        indoors = number % 3 == 2
+        width, height = (544, 416) if indoors else (864, 256)
+        focal = width * (rng.choice([0.55, 0.7, 0.85]) if indoors else 0.58)
+        camera = Camera(width, height, focal, focal, width / 2, height * (0.5 if indoors else 0.46))
+        yield Drive(70 if indoors else 45, int(rng.integers(10**6, 10**9)), night=number % 12 == 4, indoors=indoors, camera=camera)
