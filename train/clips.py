@@ -6,7 +6,6 @@ It is a folder with a JPEG and an npz file for each frame, and `clip.npz` for th
 from __future__ import annotations
 
 from pathlib import Path
-from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -20,14 +19,6 @@ _HELD_OUT = 0.6, 0.7
 _FARTHEST_NEIGHBOUR = 90
 _MOST_TURN = 0.3
 LEAST_PARALLAX = 0.025
-
-
-class Labels(NamedTuple):
-    """Of one frame, in the clip's unit."""
-
-    rays: np.ndarray
-    nearness: np.ndarray
-    deviation: np.ndarray
 
 
 class Clip:
@@ -74,10 +65,10 @@ class Clip:
         """In OpenCV's order of channels."""
         return np.asarray(cv2.imdecode(np.fromfile(self.folder / f"{frame}.jpg", np.uint8), mode))
 
-    def labels(self, frame: int) -> Labels:
+    def landmarks(self, frame: int) -> np.ndarray:
+        """(N, 4): the ray's x and y, the nearness in the clip's unit, and its deviation."""
         with np.load(self.folder / f"{frame}.npz") as stored:
-            marks = stored["landmarks"]
-        return Labels(marks[:, :2], marks[:, 2], marks[:, 3])
+            return stored["landmarks"]
 
     def nearness(self, frame: int) -> np.ndarray:
         """The published depth's inverse, at the clip's size; NaN where invalid."""

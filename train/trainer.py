@@ -23,6 +23,7 @@ from defeat_ros.errors import ModelError, one_line
 from .task import Task, to_device
 
 log = logging.getLogger(__name__)
+CHECKPOINT = "checkpoint.pt"
 CHECKPOINT_VERSION = 1
 _VALIDATIONS = 10
 _CHECKPOINT_SECONDS = 30
@@ -124,7 +125,7 @@ def _agree(*values: Any) -> list[Any]:
 def fit(runs: list[Run], folder: Path, began: float, seconds: float, seed: int, half: bool) -> None:
     """Train until `seconds` after `began`, less the share already done, and leave each network at its best."""
     leader = not distributed.is_initialized() or distributed.get_rank() == 0
-    checkpoint = folder / "checkpoint.pt"
+    checkpoint = folder / CHECKPOINT
     resumed = _resume(checkpoint, runs) if checkpoint.exists() else 0.0
     board = SummaryWriter(str(folder / "tensorboard")) if leader else None
     for run in runs:

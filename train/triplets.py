@@ -14,8 +14,9 @@ from defeat_ros.geometry.images import resize, to_grey
 
 from . import augment
 from .clips import LEAST_PARALLAX, Clip
+from .triangulation import depth_labels
 
-_LANDMARKS = 768
+_LANDMARKS = 4000
 
 
 class Triplets(NamedTuple):
@@ -82,11 +83,11 @@ def triplet(clip: Clip, number: int, frame: int, size: Size, rng: np.random.Gene
     images, usable, inputs = zip(*(views_and_inputs * 3)[:3], strict=True)
     motions = [turn @ clip.motion(other, frame) @ rigid.inverse(virtual_from_real) for other, turn in zip(neighbours, turns[1:], strict=True)]
 
-    labels = clip.labels(frame)
-    points = homogeneous(labels.rays) @ virtual_from_real[:3, :3].T
+    labels = depth_labels(clip, frame)
+    points = homogeneous(labels[:, :2]) @ virtual_from_real[:3, :3].T
     pixels = camera.pixels(points[:, :2] / points[:, 2:])
-    nearness = np.maximum(labels.nearness / points[:, 2], 0.1 / clip.scene_depths[frame])
-    weight = 1 / (1 + (labels.deviation / (0.07 * nearness)) ** 2)
+    nearness = np.maximum(labels[:, 2] / points[:, 2], 0.1 / clip.scene_depths[frame])
+    weight = 1 / (1 + (labels[:, 3] / (0.07 * nearness)) ** 2)
     chosen = np.column_stack([pixels, nearness, weight])[camera.contains(pixels)][:_LANDMARKS]
     landmarks = np.tile(np.array([0, 0, 1, 0], np.float32), (_LANDMARKS, 1))
     landmarks[: len(chosen)] = chosen

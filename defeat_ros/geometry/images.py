@@ -12,6 +12,8 @@ from defeat_ros.geometry.camera import Size
 
 MIN_SIDE = 32
 MAX_SIDE = 8192
+_MOST_ROWS = 32000
+"""Of a map that OpenCV's remap takes."""
 
 
 def size_of(image: np.ndarray) -> Size:
@@ -52,9 +54,11 @@ def to_grey(rgb: np.ndarray) -> np.ndarray:
 
 
 def sample(image: np.ndarray, pixels: np.ndarray) -> np.ndarray:
-    """Bilinear values of a float image at (N, 2) or (N, M, 2) pixels, N and M below 32767; edges repeat."""
+    """Bilinear values of a float image at (N, 2) or (N, M, 2) pixels; edges repeat."""
     if not pixels.size:
         return np.zeros((*pixels.shape[:-1], *image.shape[2:]), image.dtype)
+    if len(pixels) > _MOST_ROWS:
+        return np.concatenate([sample(image, pixels[start : start + _MOST_ROWS]) for start in range(0, len(pixels), _MOST_ROWS)])
     where = np.ascontiguousarray(pixels, np.float32).reshape(len(pixels), -1, 2)
     values = cv2.remap(image, where, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
     return values.reshape(*pixels.shape[:-1], *image.shape[2:])

@@ -78,15 +78,14 @@ def adjust(problem: Problem, poses: np.ndarray, free: int, widths: Sequence[floa
     origin = poses[-1]
     poses, nearness = rigid.inverse(origin) @ poses, problem.nearness
     count, fixed, landmark = len(nearness), len(poses) - free, problem.landmark
-    host, prior_information = problem.host[landmark], problem.prior_deviation**-2.0
+    prior_information = problem.prior_deviation**-2.0
 
-    # Observations between the same two frames share one block of the normal equations.
-    pair = host * len(poses) + problem.frame if free > 1 else np.zeros_like(host)
+    # All fixed frames share slot 0. Observations between the same two slots share one block of the normal equations.
+    slots, host_slot, frame_slot = np.eye(free + 1), np.maximum(problem.host - fixed + 1, 0), np.maximum(problem.frame - fixed + 1, 0)
+    pair = host_slot[landmark] * (free + 1) + frame_slot
     order = np.argsort(pair, kind="stable")
     starts = np.unique(pair[order], return_index=True)[1]
-    signs = (np.eye(len(poses))[host[order[starts]]] - np.eye(len(poses))[problem.frame[order[starts]]])[:, fixed:]
-    if free == 1:
-        assert (problem.frame == fixed).all(), "a single free frame must be the only observer"
+    signs = (slots[host_slot[landmark[order[starts]]]] - slots[frame_slot[order[starts]]])[:, 1:]
     damping = np.diag(np.tile([float(np.median(nearness)) ** 2 + 1e-9] * 3 + [1.0] * 3, free)) * 100
 
     def per_landmark(values: np.ndarray) -> np.ndarray:
@@ -109,10 +108,11 @@ def adjust(problem: Problem, poses: np.ndarray, free: int, widths: Sequence[floa
         gradient = per_landmark(weight * pull) + trust * (nearness - problem.prior)
         # A landmark held at infinity cannot give way any further.
         compliance = np.where(nearness > 0, 1 / (information + trust), 0)
-        coupling = np.zeros((count, len(poses), 6))
-        coupling[landmark, problem.frame] = -((terms[:6, 0] * terms[6, 0] + terms[:6, 1] * terms[6, 1]) * weight).T
-        coupling[np.arange(count), problem.host] = -np.einsum("mki->mi", coupling)
-        coupling = coupling[:, fixed:].reshape(count, -1)
+        by_host = (terms[:6, 0] * terms[6, 0] + terms[:6, 1] * terms[6, 1]) * weight
+        coupling = np.zeros((count, free + 1, 6))
+        coupling[landmark, frame_slot] = -by_host.T
+        coupling[np.arange(count), host_slot] = np.transpose([per_landmark(each) for each in by_host])
+        coupling = coupling[:, 1:].reshape(count, -1)
 
         rows = (terms * np.sqrt(weight)).T[order]
         blocks = np.array([(flat := part.reshape(-1, 8)).T @ flat for part in np.split(rows, starts[1:])])

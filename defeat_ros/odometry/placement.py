@@ -37,7 +37,7 @@ def place(window: Window, matches: Matches, coasting: np.ndarray, posenet: Calla
 
     best = refine(coasting, _WIDTHS)
     young = np.mean(problem.prior_deviation < 0.2 * problem.nearness) < 0.25
-    if young or np.mean(agrees(best)) < 0.7:
+    if young or np.mean(agrees(best)) < 0.5:
         for start in (posenet(), *_from_landmarks(window, matches), *_from_last_keyframe(window, matches)):
             if start is not None and np.isfinite(start).all():
                 best = min(best, refine(start, _WIDTHS[1:]), key=lambda solution: solution.cost)

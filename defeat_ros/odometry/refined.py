@@ -67,8 +67,6 @@ class RefinedOdometry:
         """New landmarks start at the guessed pose, so tracking resumes from them or from the old ones."""
         step = bridge(last.map_from_camera, posenet(), view, last.map_from_learnt)
         if len(view.xy) < 2 * LEAST_INLIERS:
-            # Nothing was there to be found, so the landmarks do not age.
-            self._window.landmarks.missed = np.maximum(self._window.landmarks.missed - 1, 1)
             return step
         self._window.add_keyframe(step.map_from_camera, _NO_ROWS, np.zeros((0, 2)), np.zeros(0))
         return self._populate(step, view, image)
@@ -103,7 +101,7 @@ class RefinedOdometry:
         """Start landmarks in the empty parts of the newest keyframe."""
         window, old = self._window, step.sightings
         window.prune()
-        taken = window.landmarks.pixel[np.isin(window.landmarks.id, old.ids)]
+        taken = window.landmarks.pixel[window.landmarks.current]
         candidates = np.setdiff1d(fresh_keypoints(view, taken), old.keypoints)
         new, keypoints = new_landmarks(view, image, candidates, len(window.poses) - 1, step.map_from_learnt, self.next_id)
         window.landmarks += new

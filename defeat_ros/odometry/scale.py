@@ -15,6 +15,8 @@ from defeat_ros.odometry.types import Baseline, Step
 
 _DRIFT = 0.01
 """Relative, from one keyframe to the next."""
+_TURN_DRIFT = 0.2
+"""More for each radian, since landmarks leave the view sooner."""
 _BLIND_DRIFT = 0.05
 _MOST_DEVIATION = 0.25
 """A scale that is less certain than this is not called metric."""
@@ -67,6 +69,8 @@ class Scale:
     def update(self, step: Step, sources: ScaleSources) -> None:
         if step.drifts:
             self._variance += (_DRIFT if step.state is State.TRACKING else _BLIND_DRIFT) ** 2
+        if step.baseline:
+            self._variance += (_TURN_DRIFT * float(rigid.angle(step.baseline.earlier_from_later))) ** 2
         if step.baseline is None:
             return
         if sources.wheels:

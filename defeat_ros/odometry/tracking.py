@@ -48,7 +48,9 @@ def track(
     """`image` is the view's, smoothed. Updates what the landmarks remember of their last sighting."""
     marks, camera = window.landmarks, view.camera
     keypoint = np.full(len(marks), -1)
-    sought = np.flatnonzero(marks.missed <= PATIENCE)
+    alive = marks.missed <= PATIENCE
+    pixels, _, in_front = _project(window, coasting, camera)
+    sought = np.flatnonzero(alive & (marks.current | (in_front & camera.contains(pixels))))
     rows, found = mutual_neighbours(marks.descriptor[sought], view.descriptors, _LEAST_COSINE)
     rays = camera.rays(view.xy[found])
     valid = np.isfinite(rays[:, 0])
@@ -60,11 +62,11 @@ def track(
         pose = coasting if (guess := posenet()) is None else guess
 
     pixels, slopes, in_front = _project(window, pose, camera)
-    expected, matched = in_front & view.sees(pixels, patches.RADIUS), keypoint >= 0
+    expected, matched = alive & in_front & view.sees(pixels, patches.RADIUS), keypoint >= 0
     pixels[matched] = view.xy[keypoint[matched]]
-    followed = np.flatnonzero(expected & ~matched & (marks.missed == 0))
+    followed = np.flatnonzero(expected & ~matched & marks.current)
     pixels[followed] = _follow(previous.grey, view.grey, marks.pixel[followed], pixels[followed])
-    rows = np.flatnonzero(in_front & (matched | (expected & (marks.missed <= 2))) & view.sees(pixels, patches.RADIUS))
+    rows = np.flatnonzero(in_front & (matched | expected) & view.sees(pixels, patches.RADIUS))
 
     starts = np.concatenate([slopes[rows] @ marks.shape[rows], pixels[rows, :, None]], 2)
     warps, correlation = patches.align(image, marks.patch[rows], marks.solver[rows], starts)
@@ -78,7 +80,9 @@ def track(
     keep = (refined | (matched[rows] & (refined.sum() < 150))) & np.isfinite(rays[:, 0])
     rows, rays, noise = rows[keep], rays[keep], noise[keep]
 
-    marks.missed += 1
+    marks.current[:] = False
+    if len(view.xy) >= 2 * LEAST_INLIERS:  # A frame with nothing in it says nothing against a landmark.
+        marks.missed[expected] += (view.stamp - previous.stamp) / 1e9
     if len(rows) < LEAST_INLIERS:
         return None
     solution = adjust(window.placing(rows, rays, noise, camera.focal), np.concatenate([window.poses, pose[None]]), 1, (3.0, 1.2, 0.6, 0.6))
@@ -87,7 +91,7 @@ def track(
     if good.sum() < max(LEAST_INLIERS, 0.3 * len(rows)) or not np.isfinite(solution.poses).all():
         return None
     rows, error = rows[good], float(np.median((solution.errors * noise)[good]))
-    marks.missed[rows], marks.pixel[rows] = 0, pixels[rows]
+    marks.current[rows], marks.missed[rows], marks.pixel[rows] = True, 0, pixels[rows]
     renewed = rows[matched[rows]]
     marks.descriptor[renewed] = view.descriptors[keypoint[renewed]]
     return Tracks(solution.poses[-1], solution.covariance, rows, keypoint[rows], rays[good], noise[good], solution.nearness[good], error, width)
@@ -150,6 +154,7 @@ def new_landmarks(
         solver=solver[keep],
         shape=shape[keep],
         pixel=xy[keep],
-        missed=np.zeros(count, int),
+        current=np.ones(count, bool),
+        missed=np.zeros(count),
     )
     return landmarks, keypoints[keep]

@@ -10,9 +10,11 @@ from defeat_ros.geometry import rigid
 from defeat_ros.geometry.camera import homogeneous
 from defeat_ros.odometry.adjustment import Problem, adjust
 
-LENGTH = 10
+LENGTH = 30
 FREE = 7
 """The newest keyframes, which the adjustment moves. The older ones hold its place and scale."""
+PATIENCE = 0.25
+"""Seconds for which a landmark may be in view and not be found."""
 
 
 @dataclass
@@ -39,8 +41,10 @@ class Landmarks:
     """(M, 2, 2) from offsets in the patch to offsets of `ray`."""
     pixel: np.ndarray
     """Where it was last found."""
+    current: np.ndarray
+    """Whether that was in the previous frame."""
     missed: np.ndarray
-    """Frames since then."""
+    """Seconds since then for which it should have been in sight. Infinite once it is given up."""
 
     def __len__(self) -> int:
         return len(self.id)
@@ -86,7 +90,8 @@ class Window:
         """Its landmarks move to the next keyframe that saw them, with what is known of them as their prior."""
         marks = self.landmarks
         rows = np.flatnonzero(marks.host == 0)
-        heirs = np.where(marks.noise[rows].any(1), (marks.noise[rows] > 0).argmax(1), LENGTH - 1)
+        marks.missed[rows[~marks.noise[rows].any(1)]] = np.inf
+        heirs = np.maximum((marks.noise[rows] > 0).argmax(1), 1)
         heir_from_host = (rigid.inverse(self.poses) @ self.poses[0])[heirs, :3]
         points = np.einsum("mij,mj->mi", heir_from_host, np.column_stack([homogeneous(marks.ray[rows]), marks.nearness[rows]]))
         z = np.maximum(points[:, 2], 0.05)
@@ -102,7 +107,7 @@ class Window:
     def adjust(self, focal: float, width: float) -> None:
         """Refine poses and depths, and forget the observations that still disagree."""
         marks = self.landmarks
-        rows = np.flatnonzero(marks.noise.any(1))
+        rows = np.flatnonzero(self._bearing())
         if not len(rows):
             return
         landmark, frame = np.nonzero(marks.noise[rows])
@@ -125,12 +130,14 @@ class Window:
         settled = marks.information * marks.prior_deviation**2 > 4
         marks.prior[settled] = marks.nearness[settled]
 
+    def _bearing(self) -> np.ndarray:
+        """Which landmarks a free keyframe has seen."""
+        return self.landmarks.noise[:, max(0, len(self.poses) - FREE) :].any(1)
+
     def prune(self) -> None:
-        """Forget the landmarks that are out of sight and no longer bear on a free keyframe."""
+        """Forget the landmarks that bear on no free keyframe, and that turning the camera would not bring back."""
         marks = self.landmarks
-        bears = marks.noise[:, max(0, len(self.poses) - FREE) :].any(1)
-        self.landmarks = marks[bears | (marks.missed <= PATIENCE)]
-
-
-PATIENCE = 12
-"""Frames for which a landmark is still looked for."""
+        range_ratio = np.linalg.norm(self.points(self.poses[-1]), axis=1) / np.linalg.norm(homogeneous(marks.ray), axis=1)
+        travel = np.linalg.norm(self.poses[marks.host, :3, 3] - self.poses[-1, :3, 3], axis=1) * marks.nearness
+        findable = (marks.missed <= PATIENCE) & (marks.current | ((np.abs(np.log(range_ratio)) < 0.5) & (travel < 0.5)))
+        self.landmarks = marks[self._bearing() | findable]

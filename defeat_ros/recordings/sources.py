@@ -32,6 +32,8 @@ class Recording:
         self.stream = CameraStream(settings.camera, image_topic)
         self.static_transforms: list[Message] = []
         self.skipped = 0
+        self.position = 0
+        """The number of the latest frame, with the skipped ones counted."""
 
     def _read(self) -> Iterator[Frame | InputError]:
         raise NotImplementedError
@@ -39,7 +41,8 @@ class Recording:
     def __iter__(self) -> Iterator[Frame]:
         """A frame that cannot be decoded, or repeats the last stamp, is skipped; having none is an error."""
         stamp, fault, self.skipped = None, InputError("it is empty"), 0
-        for frame in self._read():
+        for position, frame in enumerate(self._read()):
+            self.position = position
             if isinstance(frame, InputError):
                 fault, self.skipped = frame, self.skipped + 1
             elif frame.stamp == stamp:
@@ -58,7 +61,7 @@ class BagRecording(Recording):
         self.bag = bag = Bag(path)
         topic = choose_image_topic(bag.topics, settings.camera.topic)
         super().__init__(path, settings, bag.counts[topic], topic)
-        self._wheel_topic = settings.scale.wheel_topic and self._find(settings.scale.wheel_topic, ODOMETRY)
+        self.wheel_topic = settings.scale.wheel_topic and self._find(settings.scale.wheel_topic, ODOMETRY)
         infos = [name for name, kind in bag.topics.items() if kind == CAMERA_INFO]
         if settings.camera.info_topic:
             self.stream.info_topic = self._find(settings.camera.info_topic, CAMERA_INFO)
@@ -81,7 +84,7 @@ class BagRecording(Recording):
         stream.info = next((info for _, _, info in self.bag.messages([stream.info_topic])), None)
         # Each image waits for the next, so that the calibration and wheel readings recorded just after it count.
         held: tuple[Message, int] | None = None
-        for topic, time, message in self.bag.messages([stream.image_topic, stream.info_topic, self._wheel_topic, "/tf"]):
+        for topic, time, message in self.bag.messages([stream.image_topic, stream.info_topic, self.wheel_topic, "/tf"]):
             if topic == stream.image_topic:
                 if held:
                     yield self._decode(*held)

@@ -1,0 +1,124 @@
+"""The arguments of `defeat`, and the one place where an error becomes a line and an exit code."""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import logging
+import math
+import os
+import sys
+import time
+from pathlib import Path
+from typing import NoReturn
+
+from defeat_ros.errors import DefeatError, SettingsError, one_line
+from defeat_ros.settings import Settings, read_values
+
+_EXTRAS = {"jinja2": "report", "matplotlib": "report", "tensorboard": "train"}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message} (see --help)\n")
+
+
+def _path(text: str) -> Path:
+    return Path(text).expanduser()
+
+
+def _positive(text: str) -> float:
+    if not 0 < (value := float(text)) < math.inf:
+        raise argparse.ArgumentTypeError(f"{text} is not a positive number")
+    return value
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"{text} is not a whole number from 0 up")
+    return int(text)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="defeat", description="Keypoints, depth, dense features and ego-motion from one camera.")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str, out: str | None = None) -> argparse.ArgumentParser:
+        each = commands.add_parser(name, help=summary, description=summary)
+        each.add_argument("--out", type=_path, default=out or f"defeat_{name}", metavar="DIR", help="the folder to write (default: %(default)s)")
+        each.add_argument("--overwrite", action="store_true", help="replace an earlier output in that folder")
+        each.add_argument("--model", metavar="DIR", help="a model folder, or a DeFeat-Net checkpoint")
+        each.add_argument("--config", type=_path, metavar="FILE", help="settings in YAML, plain or as a ROS parameter file")
+        each.add_argument("--set", action="append", default=[], metavar="NAME=VALUE", help="one setting; may be repeated")
+        return each
+
+    demo = command("demo", "Send a rendered drive through the real ROS node.", "demo_output")
+    demo.add_argument("--night", action="store_true", help="drive by night")
+
+    run = command("run", "Process every frame of a bag, video or image folder. Needs no ROS.")
+    run.add_argument("input", type=_path)
+
+    score = command("eval", "Run, and score against the truth; or score keypoints on an HPatches folder.")
+    score.add_argument("input", type=_path)
+    score.add_argument("--truth", default="", metavar="FILE|TOPIC", help="true poses: a TUM or KITTI file, or a topic (default: found)")
+    score.add_argument("--truth-depth", default="", metavar="TOPIC", help="true depth (default: found)")
+    score.add_argument("--recorded", type=_path, metavar="BAG", help="score the outputs that this bag recorded from the live node")
+    score.add_argument("--namespace", default="/defeat", help="of the recorded node (default: %(default)s)")
+
+    compare = commands.add_parser("compare", help="Show the figures of evaluated runs side by side.")
+    compare.add_argument("runs", type=_path, nargs="+", metavar="DIR")
+
+    train = command("train", "Learn a camera from its recordings, without labels.", "defeat_model")
+    train.add_argument("inputs", type=_path, nargs="+", metavar="BAG")
+    train.add_argument("--minutes", type=_positive, default=10.0, help="the time for the whole call (default: 10)")
+    train.add_argument("--recipe", choices=["odometry", "paper"], default="odometry", help="for DeFeat-Net (default: %(default)s)")
+    train.add_argument("--networks", choices=["all", "defeat", "keypoints"], default="all", help="which to train (default: all)")
+    train.add_argument("--new", choices=["lite", "paper"], help="start those networks from random weights, in this size")
+    train.add_argument("--rendered", type=_count, default=0, metavar="N", help="add N short sequences from our renderer")
+    train.add_argument("--pictures", type=_path, metavar="DIR", help="more pictures for the keypoints' homographies")
+    train.add_argument("--no-feature-loss", action="store_true", help="leave out the feature warp, to see what it gives")
+    train.add_argument("--batch", type=_count, default=0, help="samples a step (default: 9 on a CPU, 24 on a GPU)")
+    train.add_argument("--seed", type=_count, default=0)
+
+    bench = command("bench", "Time each stage, beside its baseline.")
+    bench.add_argument("input", type=_path, nargs="?", help="a recording to take frames from (default: a rendered drive)")
+    bench.add_argument("--size", default="640x480", metavar="WxH", help="frames are resized to this (default: %(default)s)")
+    return parser
+
+
+def settings_from(arguments: argparse.Namespace) -> Settings:
+    """The file, then `--model`, then each `--set`."""
+    values = read_values(arguments.config) if arguments.config else {}
+    if arguments.model:
+        values["model"] = arguments.model
+    for assignment in arguments.set:
+        name, equals, value = assignment.partition("=")
+        if not equals:
+            raise SettingsError(f"--set takes NAME=VALUE, not '{assignment}'")
+        values[name.strip().removesuffix(":")] = value.strip()
+    return Settings().changed(values)
+
+
+def main(argv: list[str] | None = None) -> int:
+    arguments = _parser().parse_args(argv, argparse.Namespace(started=time.monotonic()))
+    logging.basicConfig(format="%(message)s")
+    for package in ("defeat_ros", "defeat_train"):
+        logging.getLogger(package).setLevel(logging.INFO)
+    # Decoders would print lines of their own beside ours.
+    os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
+    os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
+    try:
+        settings = settings_from(arguments) if "set" in arguments else Settings()
+        importlib.import_module(f"defeat_ros.cli.{arguments.command}").main(arguments, settings)
+    except (DefeatError, OSError) as error:
+        message = " ".join(str(error).splitlines())
+    except ModuleNotFoundError as error:
+        extra = _EXTRAS.get(str(error.name))
+        message = f"{one_line(error)}: " + (f"install this package with its [{extra}] extra" if extra else "see docs/install.md")
+    except KeyboardInterrupt:
+        print("defeat: interrupted", file=sys.stderr)
+        return 130
+    else:
+        return 0
+    print(f"defeat: {message}", file=sys.stderr)
+    return 1

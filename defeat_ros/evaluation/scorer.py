@@ -1,0 +1,141 @@
+"""Collects the figures of a run, frame by frame, keeping no images but a few for the report."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from defeat_ros.data import Motion, Result, State
+from defeat_ros.errors import InputError
+from defeat_ros.evaluation.correspondence import score_features, score_keypoints
+from defeat_ros.evaluation.depth import against_landmarks, crop_name, score_depth
+from defeat_ros.evaluation.trajectory import score_trajectory, twist_coverage
+from defeat_ros.evaluation.truth import TrueDepths, TruePoses
+from defeat_ros.geometry import rigid
+
+_PAIR_EVERY = 10
+"""Frames between the pairs on which keypoints are scored, where no true depth sets the pace."""
+
+
+@dataclass
+class Scores:
+    """`metrics` is what `metrics.json` holds. The rest is for the report's pictures."""
+
+    metrics: dict[str, Any]
+    paths: dict[str, np.ndarray] = field(default_factory=dict)
+    """(N, 3) positions by name, in the first true or estimated optical frame."""
+    curves: dict[str, np.ndarray] = field(default_factory=dict)
+    """(N, 2) seconds and values, by title."""
+    results: list[Result] = field(default_factory=list)
+
+
+class Scorer:
+    def __init__(self, length: int, poses: TruePoses | None, depths: TrueDepths | None) -> None:
+        self._true_poses, self._true_depths = poses, depths
+        self._shown_at = set(np.linspace(0, length, 5)[1:-1].astype(int).tolist())
+        self._scores = Scores({})
+        self._values: dict[tuple[str, ...], list[float]] = defaultdict(list)
+        self._motions: list[tuple[float, Motion, np.ndarray | None]] = []
+        self._pending: tuple[Result, np.ndarray, np.ndarray | None] | None = None
+        self._depth_errors: list[tuple[float, float]] = []
+        self._count, self._start, self._crop = 0, 0, "none"
+
+    def add(self, result: Result, number: int) -> None:
+        """`number` is the frame's place in the recording."""
+        frame = result.frame
+        self._start, self._count = self._start if self._count else frame.stamp, self._count + 1
+        seconds = (frame.stamp - self._start) / 1e9
+        pose = self._true_poses.at(frame.stamp, number) if self._true_poses else None
+        depth = self._true_depths.at(frame.stamp) if self._true_depths else None
+        if any(each <= number for each in self._shown_at):
+            self._shown_at = {each for each in self._shown_at if each > number}
+            self._scores.results.append(result)
+        if result.seconds and self._count > 1:
+            self._note(("latency",), result.seconds | {"total": sum(result.seconds.values())})
+        if result.motion:
+            self._motions.append((seconds, result.motion, pose))
+        if result.depth and result.keypoints is not None:
+            self._note(("depth", "against_landmarks"), against_landmarks(result.depth, result.keypoints))
+        if result.depth and depth is not None and frame.camera and (figures := score_depth(result.depth, depth, frame.camera)):
+            self._crop = crop_name(frame.camera)
+            self._depth_errors.append((seconds, figures["median_scaled"]["abs_rel"]))
+            for scaling, values in figures.items():
+                self._note(("depth", scaling), values)
+        if self._pending and pose is not None:
+            self._score_pair(*self._pending, result, pose)
+        self._pending = (result, pose, depth) if pose is not None and (depth is not None or number % _PAIR_EVERY == 0) else None
+
+    def _note(self, group: tuple[str, ...], figures: dict[str, float]) -> None:
+        for name, value in figures.items():
+            self._values[(*group, name)].append(value)
+
+    def _score_pair(self, first: Result, first_pose: np.ndarray, depth: np.ndarray | None, second: Result, second_pose: np.ndarray) -> None:
+        camera, motion = first.frame.camera, rigid.inverse(second_pose) @ first_pose
+        if camera is None or camera != second.frame.camera:
+            return
+        if first.keypoints is not None and second.keypoints is not None:
+            self._note(("keypoints",), score_keypoints(first.keypoints, second.keypoints, depth, camera, motion))
+        if first.features is not None and second.features is not None and depth is not None:
+            self._note(("features",), score_features(first.features, second.features, depth, camera, motion))
+
+    def finish(self) -> Scores:
+        if not self._count:
+            raise InputError("no recorded output has the stamp of one of the camera's frames")
+        metrics = self._scores.metrics
+        metrics["frames"] = self._count
+        if self._motions:
+            self._score_motion()
+        if self._depth_errors:
+            assert self._true_depths
+            metrics["depth"] = {"truth": self._true_depths.source, "frames": len(self._depth_errors), "crop": self._crop}
+            self._scores.curves["Depth error, median-scaled AbsRel"] = np.array(self._depth_errors)
+        for (*groups, name), values in self._values.items():
+            if groups == ["latency"]:
+                median, worst = np.percentile(values, [50, 99]) * 1000
+                metrics.setdefault("latency_ms", {})[name] = {"median": median, "p99": worst}
+            else:
+                group = metrics
+                for each in groups:
+                    group = group.setdefault(each, {})
+                group[name] = float(np.mean(values))
+        return self._scores
+
+    def _score_motion(self) -> None:
+        scores, motions = self._scores, [motion for _, motion, _ in self._motions]
+        poses, states = np.array([motion.start_from_camera for motion in motions]), Counter(motion.state for motion in motions)
+        metric = 2 * sum(motion.metric for motion in motions) > len(motions)
+        tracking: dict[str, Any] = {
+            "scale_source": motions[-1].scale_source,
+            "metric": metric,
+            "largest_rotation_deg": float(np.degrees(rigid.angle(poses).max())),
+            "largest_distance": float(np.linalg.norm(poses[:, :3, 3], axis=1).max()),
+        }
+        if motions[-1].scale_source != "recorded":
+            tracking["states"] = {state.value: states[state] for state in State}
+        if tracked := [(seconds, motion.inliers, motion.reprojection_error) for seconds, motion, _ in self._motions if motion.inliers]:
+            _, tracking["median_inliers"], tracking["median_reprojection_error_px"] = np.median(tracked, 0).tolist()
+            scores.curves["Inliers"] = np.array(tracked)[:, :2]
+        scores.metrics["tracking"], scores.paths = tracking, {"estimate": poses[:, :3, 3]}
+        if self._true_poses:
+            self._score_trajectory(self._true_poses.source, metric)
+
+    def _score_trajectory(self, source: str, metric: bool) -> None:
+        scores, paired = self._scores, [(seconds, motion, pose) for seconds, motion, pose in self._motions if pose is not None]
+        if len(paired) < 3:
+            raise InputError(f"the true poses in {source} cover only {len(paired)} of the frames' stamps")
+        seconds, truth = np.array([each[0] for each in paired]), np.array([each[2] for each in paired])
+        if (np.diff(seconds) <= 0).any():
+            raise InputError("time runs backwards in the recording, so it has no single trajectory to score")
+        motions, truth = [motion for _, motion, _ in paired], rigid.inverse(truth[0]) @ truth
+        figures, aligned = score_trajectory(np.array([motion.start_from_camera for motion in motions]), truth, metric)
+        scores.metrics["trajectory"] = {"truth": source, **figures}
+        scores.paths = {"truth": truth[:, :3, 3], "estimate": aligned[:, :3, 3]}
+        scores.curves["Position error after alignment, m"] = np.stack([seconds, np.linalg.norm(aligned[:, :3, 3] - truth[:, :3, 3], axis=1)], 1)
+        if metric:
+            deviations = np.sqrt([np.diag(motion.twist_covariance) for motion in motions])
+            within = 100 * twist_coverage(np.array([motion.twist for motion in motions]), deviations, truth, seconds).mean(0)
+            axes = dict(zip(("vx", "vy", "vz", "wx", "wy", "wz"), within.tolist(), strict=True))
+            scores.metrics["twist_within_two_deviations_percent"] = {"all": float(within.mean()), **axes}

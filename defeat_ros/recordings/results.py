@@ -1,0 +1,75 @@
+"""Our outputs read back from a bag that was recorded from the live node."""
+
+from __future__ import annotations
+
+import posixpath
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from defeat_ros.data import UNKNOWN_VARIANCE, Depth, Frame, Motion, Result, State
+from defeat_ros.errors import InputError
+from defeat_ros.geometry import rigid
+from defeat_ros.geometry.frame_tree import FrameTree
+from defeat_ros.geometry.images import size_of
+from defeat_ros.messages.calibration import decode_camera
+from defeat_ros.messages.clouds import decode_keypoints
+from defeat_ros.messages.images import decode_floats
+from defeat_ros.messages.outputs import TOPICS
+from defeat_ros.messages.poses import decode_pose
+from defeat_ros.messages.store import Message, stamp_of
+from defeat_ros.recordings.bag import Bag
+
+_READ = ("odom", "keypoints", "features/image", *(f"{prefix}depth/{name}" for prefix in ("", "relative_") for name in ("image", "camera_info")))
+_LAG = 10
+"""Frames that may be incomplete at once, since topics are recorded in no fixed order."""
+
+
+def _by_stamp(bag: Bag, namespace: str) -> Iterator[tuple[int, dict[str, Message]]]:
+    names = {posixpath.join("/", namespace, name): name for name in _READ}
+    if not any(bag.topics.get(topic) == TOPICS[name].kind for topic, name in names.items()):
+        raise InputError(f"{bag.path} has none of our topics under {namespace}")
+    waiting: dict[int, dict[str, Message]] = defaultdict(dict)
+    for topic, _, message in bag.messages(names):
+        waiting[stamp_of(message)][names[topic]] = message
+        if len(waiting) > _LAG:
+            yield (oldest := min(waiting)), waiting.pop(oldest)
+    yield from sorted(waiting.items())
+
+
+def recorded_results(bag: Bag, namespace: str, frames: Iterable[Frame], tree: FrameTree) -> Iterator[Result]:
+    """A result for each of `frames` that the node answered."""
+    answers = _by_stamp(bag, namespace)
+    answer = next(answers, None)
+    for frame in frames:
+        while answer and answer[0] < frame.stamp:
+            answer = next(answers, None)
+        if answer and answer[0] == frame.stamp:
+            found = answer[1]
+            keypoints = decode_keypoints(found["keypoints"]) if "keypoints" in found else None
+            features = decode_floats(found["features/image"]) if "features/image" in found else None
+            yield Result(frame, keypoints, _depth(found), features, _motion(found["odom"], frame, tree) if "odom" in found else None)
+
+
+def _depth(found: dict[str, Message]) -> Depth | None:
+    for prefix in ("depth", "relative_depth"):
+        if f"{prefix}/image" in found and f"{prefix}/camera_info" in found:
+            values = decode_floats(found[f"{prefix}/image"])[..., 0]
+            camera = decode_camera(found[f"{prefix}/camera_info"], size_of(values), rectified=True)
+            return camera and Depth(values, np.zeros((*values.shape, 3), np.uint8), camera, prefix == "depth")
+    return None
+
+
+def _motion(odometry: Message, frame: Frame, tree: FrameTree) -> Motion:
+    base_from_camera = tree.lookup(odometry.child_frame_id, frame.frame_id)
+    if base_from_camera is None:
+        raise InputError(f"the odometry is of '{odometry.child_frame_id}', and /tf_static does not say where the camera is on it")
+    pose_covariance, twist_covariance = (part.covariance.reshape(6, 6) for part in (odometry.pose, odometry.twist))
+    metric = bool(twist_covariance[0, 0] < UNKNOWN_VARIANCE / 2)
+    base_from_camera = rigid.scaled(base_from_camera, metric)
+    to_camera, velocity = rigid.adjoint(rigid.inverse(base_from_camera)), odometry.twist.twist
+    twist = to_camera @ [getattr(part, axis) for part in (velocity.linear, velocity.angular) for axis in "xyz"]
+    start_from_odom = rigid.inverse(rigid.BODY_FROM_OPTICAL if odometry.child_frame_id == frame.frame_id else base_from_camera)
+    pose = start_from_odom @ decode_pose(odometry) @ base_from_camera
+    return Motion(pose, pose_covariance, twist, to_camera @ twist_covariance @ to_camera.T, State.TRACKING, metric, "recorded")
