@@ -21,6 +21,14 @@ class Frame:
     frame_id: str = "camera_optical_frame"
 
 
+STALE = "its stamp is the same as, or just before, that of the frame before"
+
+
+def is_stale(stamp: int, latest: int | None) -> bool:
+    """A repeated or overtaken frame is left out. A longer step back in time is a restart, as of a looping bag."""
+    return latest is not None and 0 <= latest - stamp < 500_000_000
+
+
 @dataclass(frozen=True)
 class Keypoints:
     xy: np.ndarray

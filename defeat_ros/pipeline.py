@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 from torch import Tensor
 
-from defeat_ros.data import Depth, Frame, Keypoints, Motion, Output, Result
+from defeat_ros.data import STALE, Depth, Frame, Keypoints, Motion, Output, Result, is_stale
 from defeat_ros.detector import KeypointStage
 from defeat_ros.errors import InputError
 from defeat_ros.estimator import DeFeatStage, Estimate
@@ -113,8 +113,8 @@ class Perception:
 
     def _move(self, frame: Frame, layout: Layout, view: View, code: Tensor) -> Motion:
         sources, previous = self.scale_sources(frame), self._previous
-        if previous and frame.stamp == previous[0]:
-            raise InputError("two frames have the same stamp")
+        if previous and is_stale(frame.stamp, previous[0]):
+            raise InputError(f"the frame cannot be tracked: {STALE}")
         if previous and (frame.stamp < previous[0] or sources.name != previous[1]):
             log.warning("%s: starting a new trajectory", "Time ran backwards" if frame.stamp < previous[0] else "The source of scale changed")
             self.reset()
@@ -124,7 +124,7 @@ class Perception:
             return self._estimate.motion(code, previous[2], view.nearness, layout.small_camera)
 
         self._previous = frame.stamp, sources.name, code
-        return self.ego_motion.advance(view, posenet, sources, layout.input_size[0] / layout.working_size[0])
+        return self.ego_motion.advance(view, posenet, sources, view.camera.resized(layout.input_size).focal)
 
     def _depth(self, layout: Layout, small: np.ndarray, nearness: np.ndarray, motion: Motion | None) -> Depth:
         assert layout.camera

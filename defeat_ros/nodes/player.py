@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-import rclpy
+from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from rclpy.utilities import remove_ros_args
 
@@ -26,11 +26,12 @@ def play(node: Node, bag: Bag, running: Callable[[], bool], ready: Callable[[], 
     """Repeats the bag's first moment until `ready`, so that a starting node misses nothing, then plays on."""
     kinds = {topic: kind for topic, kind in bag.topics.items() if kind in (*_IMAGES, store.CAMERA_INFO, store.TF, store.ODOMETRY)}
     outlets = {topic: advertise(node, topic, kind, LATCHED if topic == "/tf_static" else 10) for topic, kind in kinds.items()}
-    clock = advertise(node, "/clock", _CLOCK)
+    clock, executor = advertise(node, "/clock", _CLOCK), SingleThreadedExecutor()
+    executor.add_node(node)
 
     def wait_until(deadline: float) -> None:
         while running() and (left := deadline - time.monotonic()) > 0:
-            rclpy.spin_once(node, timeout_sec=min(left, 0.1))
+            executor.spin_once(timeout_sec=min(left, 0.1))
 
     def send(topic: str, recorded: int, message: store.Message) -> None:
         clock.publish(store.serialise(store.make(_CLOCK, store.header(recorded, "").stamp)))

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from rclpy.node import Node
 from std_srvs.srv import Trigger
 
-from defeat_ros.data import Frame, Output
-from defeat_ros.errors import DefeatError, one_line
+from defeat_ros.data import STALE, Frame, Output, is_stale
+from defeat_ros.errors import DefeatError, InputError, one_line
 from defeat_ros.messages import store
 from defeat_ros.messages.diagnostics import HOW_TO_GET_METRES, OK, Health
 from defeat_ros.messages.outputs import NAMESPACE, TOPICS, Encoder
@@ -34,6 +34,8 @@ OUTPUTS = {
     "features": Output.FEATURES,
     "odometry": Output.KEYPOINTS | Output.DEPTH | Output.MOTION,
 }
+_MOST_STALE = 60
+"""In a row, before it counts as a fault of the camera's clock."""
 _TF_DISCOVERY = 2.0
 """Seconds of listening to TF before we add to it, to learn whether the base has a parent."""
 
@@ -65,6 +67,8 @@ class StageNode(Node):
         self._mailbox, self._taken = Mailbox[_Job](), -1
         self._reset, self._moving = threading.Event(), False
         self._prepared: object = None
+        self._latest: int | None = None
+        self._stale = 0
         self._reported, self._began = "", time.monotonic()
 
         self._camera = CameraInput(self, settings.camera, self._join(settings.depth.max_range) if name == "odometry" else self._post)
@@ -123,6 +127,13 @@ class StageNode(Node):
             if newer := self._mailbox.take(wait=False):
                 self._health.dropped += 1
                 job, frame = newer, self._decode(newer)
+        self._stale = self._stale + 1 if is_stale(frame.stamp, self._latest) else 0
+        if self._stale > _MOST_STALE:
+            raise InputError(STALE)
+        if self._stale:
+            self._health.dropped += 1
+            return
+        self._latest = frame.stamp
         if self._reset.is_set():
             self._reset.clear()
             self._perception.reset()

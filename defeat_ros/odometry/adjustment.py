@@ -29,6 +29,10 @@ class Problem:
     noise: np.ndarray
     """(N,) as a multiple of `PIXEL_NOISE`."""
     focal: float
+    inertia: np.ndarray
+    """(R, K + 3): each row says that a weighted sum of the K cameras' positions is near the last three numbers, to
+    within 1. It carries the speed, and so the scale, across frames that show too little.
+    """
 
 
 @dataclass(frozen=True)
@@ -68,6 +72,16 @@ def _linearise(problem: Problem, poses: np.ndarray, nearness: np.ndarray) -> np.
         terms[:3, row], terms[3:6, row], terms[6, row] = rho * slope, _cross(point, slope), (slope * baseline).sum(0)
         terms[7, row] = np.where(behind, 1e3, (projected - problem.observed[:, row]) * gain)
     return terms
+
+
+def _inertia(problem: Problem, poses: np.ndarray, origin: np.ndarray, free: int) -> tuple[np.ndarray, np.ndarray, float]:
+    """The robustly weighted Jacobian and residual of the inertia rows, and their cost."""
+    factors, centres = problem.inertia[:, :-3], poses[:, :3, 3]
+    residual = (factors @ rigid.apply(origin, centres) - problem.inertia[:, -3:]) @ origin[:3, :3]
+    excess = np.sqrt(1 + (residual**2).sum(1) / 25)
+    moves = np.array([np.hstack([np.eye(3), -rigid.skew(centre)]) for centre in centres[-free:]])
+    jacobian = np.einsum("rk,kij->rikj", factors[:, -free:] / np.sqrt(excess)[:, None], moves).reshape(-1, 6 * free)
+    return jacobian, (residual / np.sqrt(excess)[:, None]).ravel(), 50 * float((excess - 1).sum())
 
 
 def adjust(problem: Problem, poses: np.ndarray, free: int, widths: Sequence[float]) -> Solution:
@@ -118,9 +132,11 @@ def adjust(problem: Problem, poses: np.ndarray, free: int, widths: Sequence[floa
         blocks = np.array([(flat := part.reshape(-1, 8)).T @ flat for part in np.split(rows, starts[1:])])
         hessian = np.tensordot(signs[:, :, None] * signs[:, None], blocks[:, :6, :6], (0, 0))
         hessian = hessian.transpose(0, 2, 1, 3).reshape(6 * free, -1) - coupling.T @ (coupling * compliance[:, None]) + damping
-        steps = -np.linalg.solve(hessian, (signs.T @ blocks[:, :6, 7]).ravel() - coupling.T @ (gradient * compliance))
+        jacobian, residual, inertia_cost = _inertia(problem, poses, origin, free)
+        hessian += jacobian.T @ jacobian
+        steps = -np.linalg.solve(hessian, (signs.T @ blocks[:, :6, 7]).ravel() + jacobian.T @ residual - coupling.T @ (gradient * compliance))
         nearness = np.maximum(nearness - (gradient + coupling @ steps) * compliance, 0)
         poses[fixed:] = np.array([rigid.from_step(step) for step in steps.reshape(-1, 6)]) @ poses[fixed:]
 
     cost = np.log1p((errors / widths[-1]) ** 2).sum() * (widths[-1] / PIXEL_NOISE) ** 2 + 4 * np.log1p(surprise / 4).sum()
-    return Solution(origin @ poses, nearness, information, errors, float(cost), np.linalg.inv(hessian)[-6:, -6:])
+    return Solution(origin @ poses, nearness, information, errors, float(cost) + inertia_cost, np.linalg.inv(hessian)[-6:, -6:])

@@ -33,7 +33,7 @@ class EgoMotion:
         self._trajectory = Trajectory(np.eye(4), np.zeros((6, 6)))
         self._next_id = 0
 
-    def advance(self, view: View, posenet: PoseNet, sources: ScaleSources, pixel_size: float) -> Motion:
+    def advance(self, view: View, posenet: PoseNet, sources: ScaleSources, input_focal: float) -> Motion:
         previous, self._view = self._view, None  # If anything below fails, the next frame starts a new map.
         elapsed = (view.stamp - previous.stamp) / 1e9 if previous else np.inf
         if previous is None or previous.camera != view.camera or elapsed > _LONGEST_GAP:
@@ -41,7 +41,7 @@ class EgoMotion:
         self.step = self._odometry(view, posenet)
         self._next_id = int(self.step.sightings.ids.max(initial=self._next_id - 1)) + 1
         self.scale.update(self.step, sources)
-        motion = self._trajectory.advance(self.step, self.scale, elapsed, pixel_size)
+        motion = self._trajectory.advance(self.step, self.scale, elapsed, input_focal)
         self._view = view
         return motion
 

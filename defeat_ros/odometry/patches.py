@@ -10,16 +10,16 @@ import numpy as np
 
 from defeat_ros.geometry.images import sample
 
-_SPACING = 1.4
+_SPACING = 2.0
 _OFFSETS = (_SPACING * np.stack(np.meshgrid(*[np.arange(-4, 5)] * 2), -1).reshape(-1, 2)).astype(np.float32)
 _POINTS = np.concatenate([_OFFSETS, np.ones_like(_OFFSETS[:, :1])], 1)
-_WEIGHT = np.exp(-(_OFFSETS**2).sum(1) / (2 * 4.5**2))
+_WEIGHT = np.exp(-(_OFFSETS**2).sum(1) / (2 * (3.2 * _SPACING) ** 2))
 _WEIGHT /= _WEIGHT.sum()
-RADIUS = 6.0
+RADIUS = 4 * _SPACING
 
 
 def smooth(grey: np.ndarray) -> np.ndarray:
-    return cv2.GaussianBlur(grey.astype(np.float32), (5, 5), 0.8)
+    return cv2.GaussianBlur(grey.astype(np.float32), (0, 0), 0.6 * _SPACING)
 
 
 def _normalised(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -28,10 +28,14 @@ def _normalised(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return centred / contrast[:, None], contrast
 
 
-def cut(image: np.ndarray, xy: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The (N, P) patches; the (N, 6, P) matrices that turn a difference from them into a warp; and each
-    one's (N,) sharpness, the gradient in its weakest direction, in grey levels a pixel.
-    """
+def sharpness(image: np.ndarray, xy: np.ndarray) -> np.ndarray:
+    """The gradient around each of (N, 2) pixels in its weakest direction, in grey levels a pixel."""
+    half = cv2.resize(image, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_NEAREST)
+    return np.sqrt(np.maximum(sample(cv2.cornerMinEigenVal(half, 5), xy / 2), 0)) / 4
+
+
+def cut(image: np.ndarray, xy: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The (N, P) patches, and the (N, 6, P) matrices that turn a difference from them into a warp."""
     points = xy[:, None].astype(np.float32) + _OFFSETS
     patches, contrast = _normalised(sample(image, points))
     dx, dy = (sample(image, points + half) - sample(image, points - half) for half in np.eye(2, dtype=np.float32) / 2)
@@ -41,10 +45,8 @@ def cut(image: np.ndarray, xy: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.n
     jacobian -= (jacobian @ (patches * _WEIGHT)[..., None]) * patches[:, None]
     weighted = jacobian * _WEIGHT
     hessian = weighted @ jacobian.transpose(0, 2, 1)
-    xx, yy, mixed = hessian[:, 2, 2], hessian[:, 5, 5], hessian[:, 2, 5]
-    weakest = np.maximum((xx + yy) / 2 - np.hypot((xx - yy) / 2, mixed), 0)
-    damping = np.diag(np.array([0.2, 0.2, 1e-4] * 2, np.float32))
-    return patches, np.linalg.inv(hessian + damping) @ weighted, np.sqrt(weakest) * contrast
+    damping = np.diag(np.array([0.2, 0.2, 5e-5] * 2, np.float32))
+    return patches, np.linalg.inv(hessian + damping) @ weighted
 
 
 def align(image: np.ndarray, patches: np.ndarray, solvers: np.ndarray, warps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -62,3 +64,9 @@ def align(image: np.ndarray, patches: np.ndarray, solvers: np.ndarray, warps: np
         if not (unsettled := np.hypot(*change[..., 2].T) > 0.03).all():
             moving, patches, solvers = moving[unsettled], patches[unsettled], solvers[unsettled]
     return warps, correlation
+
+
+def slip(solvers: np.ndarray, correlation: np.ndarray) -> np.ndarray:
+    """The pixels by which a mismatch this large would move each patch, if it were noise."""
+    shifts = solvers[:, 2::3]
+    return np.sqrt(np.einsum("nip,nip->n", shifts, shifts) * 2 * np.maximum(1 - correlation, 0))

@@ -11,7 +11,7 @@ import numpy as np
 from defeat_ros.geometry import rigid
 from defeat_ros.geometry.camera import homogeneous
 from defeat_ros.odometry.adjustment import Solution, adjust
-from defeat_ros.odometry.window import Window
+from defeat_ros.odometry.window import Coasting, Window
 
 LEAST_INLIERS = 15
 _WIDTHS = (24.0, 8.0, 3.0, 1.5, 1.5)
@@ -26,16 +26,16 @@ class Matches:
     focal: float
 
 
-def place(window: Window, matches: Matches, coasting: np.ndarray, posenet: Callable[[], np.ndarray | None]) -> Solution:
+def place(window: Window, matches: Matches, coasting: Coasting, posenet: Callable[[], np.ndarray | None]) -> Solution:
     """Refines the pose that constant velocity gives. Where that leaves many matches unexplained, or the
     landmarks have little parallax yet, PoseNet's pose and those of two minimal solvers compete with it.
     """
-    problem = window.placing(matches.rows, matches.rays, np.full(len(matches.rows), 2.0), matches.focal)
+    problem = window.placing(matches.rows, matches.rays, np.full(len(matches.rows), 2.0), matches.focal, coasting)
 
     def refine(start: np.ndarray, widths: tuple[float, ...]) -> Solution:
         return adjust(problem, np.concatenate([window.poses, start[None]]), 1, [width / 2 for width in widths])
 
-    best = refine(coasting, _WIDTHS)
+    best = refine(coasting.map_from_camera, _WIDTHS)
     young = np.mean(problem.prior_deviation < 0.2 * problem.nearness) < 0.25
     if young or np.mean(agrees(best)) < 0.5:
         for start in (posenet(), *_from_landmarks(window, matches), *_from_last_keyframe(window, matches)):

@@ -15,8 +15,10 @@ from defeat_ros.odometry.placement import LEAST_INLIERS
 from defeat_ros.odometry.posenet import LEAST_PARALLAX, bridge, first_step
 from defeat_ros.odometry.tracking import Tracks, fresh_keypoints, new_landmarks, track
 from defeat_ros.odometry.types import Baseline, PoseNet, Sightings, Step, View
-from defeat_ros.odometry.window import Window
+from defeat_ros.odometry.window import Coasting, Window, speed_change
 
+_LONGEST_COAST = 0.6
+"""Seconds for which the last measured velocity stands in when nothing is recognised."""
 _NO_ROWS = np.zeros(0, int)
 
 
@@ -25,6 +27,8 @@ class RefinedOdometry:
 
     _window: Window
     _keyframe: View
+    _measured: int
+    """When the velocity was last measured."""
     _at_keyframe: int
     """How many landmarks the last keyframe saw."""
 
@@ -40,7 +44,8 @@ class RefinedOdometry:
         return step
 
     def _start(self, view: View, image: np.ndarray) -> Step:
-        self._window = Window(np.eye(4), new_landmarks(view, image, _NO_ROWS, 0, 1.0, 0)[0])
+        self._window = Window(view.stamp, new_landmarks(view, image, _NO_ROWS, 0, 1.0, 0)[0])
+        self._measured = view.stamp
         return self._populate(first_step(view), view, image)
 
     def _continue(self, view: View, image: np.ndarray, posenet: PoseNet, previous: View, last: Step) -> Step:
@@ -50,26 +55,26 @@ class RefinedOdometry:
             motion = posenet()
             return None if motion is None else last.map_from_camera @ rigid.scaled(motion, last.map_from_learnt)
 
-        coasting = last.map_from_camera @ rigid.from_step(self._velocity * min(elapsed, 0.5))
+        change = speed_change(float(np.linalg.norm(self._velocity[:3])), last.scene_depth, (view.stamp - self._measured) / 1e9)
+        deviation = np.inf if last.state is State.STARTING else elapsed * change
+        coasting = Coasting(last.map_from_camera @ rigid.from_step(self._velocity * min(elapsed, _LONGEST_COAST)), deviation)
         tracks = track(self._window, view, image, previous, coasting, guess)
         if tracks is None:
-            step = self._bridge(view, image, posenet, last)
+            step = _blind(view, posenet, last, coasting)
+            if len(view.xy) >= 2 * LEAST_INLIERS:
+                # New landmarks start at the guessed pose, so tracking resumes from them or from the old ones.
+                self._window.add_keyframe(view.stamp, step.map_from_camera, _NO_ROWS, np.zeros((0, 2)), np.zeros(0))
+                step = self._populate(step, view, image)
+        elif last.state in (State.LOST, State.POSENET_ONLY):
+            # The map may have been found again somewhere else. That is a correction, not a motion.
+            blind, step = _blind(view, posenet, last, coasting), self._advance(view, image, tracks, previous, last)
+            step = replace(step, previous_from_current=blind.previous_from_current, covariance=blind.covariance, drifts=True)
         else:
             step = self._advance(view, image, tracks, previous, last)
-            if last.state in (State.LOST, State.POSENET_ONLY):
-                # The map may have been found again somewhere else. That is a correction, not a motion.
-                blind = bridge(last.map_from_camera, posenet(), view, last.map_from_learnt)
-                step = replace(step, previous_from_current=blind.previous_from_current, covariance=blind.covariance, drifts=True)
-        self._velocity = rigid.to_step(step.previous_from_current) / elapsed
+            self._velocity, self._measured = rigid.to_step(step.previous_from_current) / elapsed, view.stamp
+        if view.stamp - self._measured > _LONGEST_COAST * 1e9:
+            self._velocity = np.zeros(6)
         return step
-
-    def _bridge(self, view: View, image: np.ndarray, posenet: PoseNet, last: Step) -> Step:
-        """New landmarks start at the guessed pose, so tracking resumes from them or from the old ones."""
-        step = bridge(last.map_from_camera, posenet(), view, last.map_from_learnt)
-        if len(view.xy) < 2 * LEAST_INLIERS:
-            return step
-        self._window.add_keyframe(step.map_from_camera, _NO_ROWS, np.zeros((0, 2)), np.zeros(0))
-        return self._populate(step, view, image)
 
     def _advance(self, view: View, image: np.ndarray, tracks: Tracks, previous: View, last: Step) -> Step:
         window, pose, baseline = self._window, tracks.map_from_camera, None
@@ -79,8 +84,8 @@ class RefinedOdometry:
         is_keyframe = bool(parallax > LEAST_PARALLAX or len(tracks.rows) < max(0.6 * self._at_keyframe, 3 * LEAST_INLIERS))
         if is_keyframe:
             window.landmarks.nearness[tracks.rows] = tracks.nearness
-            window.add_keyframe(pose, tracks.rows, tracks.rays, tracks.noise)
-            window.adjust(view.camera.focal, tracks.width)
+            window.add_keyframe(view.stamp, pose, tracks.rows, tracks.rays, tracks.noise)
+            window.adjust(view.camera.focal, tracks.width, 1 / nearness)
             pose, baseline = window.poses[-1], Baseline(self._keyframe, view, rigid.inverse(window.poses[-2]) @ window.poses[-1])
             if previous is self._keyframe:
                 motion = baseline.earlier_from_later
@@ -93,7 +98,7 @@ class RefinedOdometry:
         covariance = tracks.covariance * max(tracks.error / PIXEL_NOISE, 0.3) ** 2
         step = Step(
             State.TRACKING, pose, motion, covariance, 1 / nearness, map_from_learnt, disagreement,
-            is_keyframe, sightings, baseline, len(tracks.rows), tracks.error,
+            is_keyframe, sightings, baseline, len(tracks.rows), tracks.error / view.camera.focal,
         )
         return self._populate(step, view, image) if is_keyframe else step
 
@@ -102,13 +107,22 @@ class RefinedOdometry:
         window, old = self._window, step.sightings
         window.prune()
         taken = window.landmarks.pixel[window.landmarks.current]
-        candidates = np.setdiff1d(fresh_keypoints(view, taken), old.keypoints)
+        candidates = np.setdiff1d(fresh_keypoints(view, image, taken), old.keypoints)
         new, keypoints = new_landmarks(view, image, candidates, len(window.poses) - 1, step.map_from_learnt, self.next_id)
         window.landmarks += new
         self._keyframe, self._at_keyframe, self.next_id = view, len(old.ids) + len(new), self.next_id + len(new)
         added = (new.id, keypoints, new.ray, new.nearness, np.full(len(new), np.inf))
         columns = (old.ids, old.keypoints, old.rays, old.nearness, old.deviation)
         return replace(step, sightings=Sightings(*map(np.concatenate, zip(columns, added, strict=True))))
+
+
+def _blind(view: View, posenet: PoseNet, last: Step, coasting: Coasting) -> Step:
+    """A step without tracks: by PoseNet, or failing that at constant velocity."""
+    step = bridge(last.map_from_camera, posenet(), view, last.map_from_learnt)
+    if step.state is State.LOST:
+        motion = rigid.inverse(last.map_from_camera) @ coasting.map_from_camera
+        return replace(step, map_from_camera=coasting.map_from_camera, previous_from_current=motion)
+    return step
 
 
 def _compare_with_learnt(view: View, sightings: Sightings, last: Step) -> tuple[float, float]:
@@ -120,4 +134,4 @@ def _compare_with_learnt(view: View, sightings: Sightings, last: Step) -> tuple[
         return last.map_from_learnt, np.inf
     ratios = np.log(view.learnt_nearness(sightings.rays[chosen]) / sightings.nearness[chosen])
     centre = np.median(ratios)
-    return float(np.exp(centre)), float(np.median(np.abs(ratios - centre))) if enough else np.inf
+    return last.map_from_learnt * float(np.clip(np.exp(centre) / last.map_from_learnt, 0.8, 1.25)), float(np.median(np.abs(ratios - centre))) if enough else np.inf

@@ -80,7 +80,7 @@ class Scale:
                 self._observe((sources.camera_height / measured[0], math.hypot(measured[1], 0.02)))
         elif step.disagreement < (2 if sources.metric_model else 1) * _RELIABLE_DEPTH:
             # Its errors last for many keyframes, so each reading counts for little.
-            self._observe((1 / step.map_from_learnt, 0.15 if sources.metric_model else 0.6))
+            self._observe((1 / step.map_from_learnt, 0.15 if sources.metric_model else 2.0))
 
     def _observe(self, reading: tuple[float, float] | None) -> None:
         if reading is None:

@@ -14,13 +14,16 @@ from defeat_ros.odometry.adjustment import adjust
 from defeat_ros.odometry.matching import mutual_neighbours
 from defeat_ros.odometry.placement import LEAST_INLIERS, Matches, agrees, place
 from defeat_ros.odometry.types import View
-from defeat_ros.odometry.window import LENGTH, PATIENCE, Landmarks, Window
+from defeat_ros.odometry.window import LENGTH, PATIENCE, Coasting, Landmarks, Window
 
 _CELLS = 1100
 """The image is cut into this many cells, and a new landmark starts only in an empty one."""
+_LEAST_NOISE, _SLIP_NOISE = 0.5, 10.0
+_ENOUGH = 550
+_LEAST_SHARPNESS = 0.4
 _LEAST_COSINE = 0.6
 _LEAST_CORRELATION = 0.8
-_UNREFINED_NOISE = 4.0
+_UNREFINED_NOISE = 6.0
 _PRIOR_DEVIATION = 1.0
 
 
@@ -43,13 +46,13 @@ class Tracks:
 
 
 def track(
-    window: Window, view: View, image: np.ndarray, previous: View, coasting: np.ndarray, posenet: Callable[[], np.ndarray | None]
+    window: Window, view: View, image: np.ndarray, previous: View, coasting: Coasting, posenet: Callable[[], np.ndarray | None]
 ) -> Tracks | None:
     """`image` is the view's, smoothed. Updates what the landmarks remember of their last sighting."""
     marks, camera = window.landmarks, view.camera
     keypoint = np.full(len(marks), -1)
     alive = marks.missed <= PATIENCE
-    pixels, _, in_front = _project(window, coasting, camera)
+    pixels, _, in_front = _project(window, coasting.map_from_camera, camera)
     sought = np.flatnonzero(alive & (marks.current | (in_front & camera.contains(pixels))))
     rows, found = mutual_neighbours(marks.descriptor[sought], view.descriptors, _LEAST_COSINE)
     rays = camera.rays(view.xy[found])
@@ -59,7 +62,7 @@ def track(
     if coarse is not None and (inliers := agrees(coarse)).sum() >= LEAST_INLIERS:
         pose, keypoint[rows[inliers]] = coarse.poses[-1], found[inliers]
     else:
-        pose = coasting if (guess := posenet()) is None else guess
+        pose = coasting.map_from_camera if (guess := posenet()) is None else guess
 
     pixels, slopes, in_front = _project(window, pose, camera)
     expected, matched = alive & in_front & view.sees(pixels, patches.RADIUS), keypoint >= 0
@@ -74,7 +77,7 @@ def track(
     refined = (correlation > _LEAST_CORRELATION) & (np.hypot(*(warps[..., 2] - pixels[rows]).T) < 3) & (area > 0.25) & (area < 6)
     pixels[rows[refined]] = warps[refined, :, 2]
     marks.shape[rows[refined]] = np.linalg.solve(slopes[rows[refined]], warps[refined, :, :2])
-    noise = np.where(refined, np.sqrt(1 + 20 * (1 - np.minimum(correlation, 1))) / 1.3, _UNREFINED_NOISE)
+    noise = np.where(refined, np.minimum(np.hypot(_LEAST_NOISE, _SLIP_NOISE * patches.slip(marks.solver[rows], correlation)), _UNREFINED_NOISE), _UNREFINED_NOISE)
     rays = camera.rays(pixels[rows])
     # A keypoint alone is good to a pixel, which is worth having only while sharp tracks are scarce.
     keep = (refined | (matched[rows] & (refined.sum() < 150))) & np.isfinite(rays[:, 0])
@@ -85,7 +88,7 @@ def track(
         marks.missed[expected] += (view.stamp - previous.stamp) / 1e9
     if len(rows) < LEAST_INLIERS:
         return None
-    solution = adjust(window.placing(rows, rays, noise, camera.focal), np.concatenate([window.poses, pose[None]]), 1, (3.0, 1.2, 0.6, 0.6))
+    solution = adjust(window.placing(rows, rays, noise, camera.focal, coasting), np.concatenate([window.poses, pose[None]]), 1, (3.0, 1.2, 0.6, 0.6))
     width = float(np.clip(2.5 * np.median(solution.errors), 0.4, 1.0))
     good = solution.errors < 3 * width
     if good.sum() < max(LEAST_INLIERS, 0.3 * len(rows)) or not np.isfinite(solution.poses).all():
@@ -116,14 +119,23 @@ def _follow(before: np.ndarray, after: np.ndarray, pixels: np.ndarray, guesses: 
     return np.where(found > 0, moved, guesses)
 
 
-def fresh_keypoints(view: View, taken: np.ndarray) -> np.ndarray:
-    """The strongest keypoint of each cell that none of the `taken` pixels is in or beside."""
-    side = np.sqrt(view.camera.width * view.camera.height / _CELLS)
+def fresh_keypoints(view: View, image: np.ndarray, taken: np.ndarray) -> np.ndarray:
+    """Keypoints to start landmarks on, spread among the `taken` pixels: more densely if texture is scarce."""
+    # Keypoints on bare walls fill cells and give no tracks.
+    sharp = patches.sharpness(image, view.xy) > _LEAST_SHARPNESS
+    for cells in (_CELLS, 2 * _CELLS, 4 * _CELLS):
+        fresh = _best_in_empty_cells(view, sharp, taken, np.sqrt(view.camera.width * view.camera.height / cells))
+        if len(fresh) + len(taken) >= _ENOUGH:
+            break
+    return fresh
+
+
+def _best_in_empty_cells(view: View, sharp: np.ndarray, taken: np.ndarray, side: float) -> np.ndarray:
     occupied = np.zeros((int(view.camera.height / side * 4) + 2, int(view.camera.width / side * 4) + 2), np.uint8)
     x, y = (np.clip(taken, 0, np.subtract(view.camera.size, 1)) / side * 4).astype(int).T
     occupied[y, x] = 1
     x, y = (view.xy / side * 4).astype(int).T
-    free = np.flatnonzero((cv2.dilate(occupied, np.ones((5, 5), np.uint8))[y, x] == 0) & view.sees(view.xy, patches.RADIUS + 1))
+    free = np.flatnonzero((cv2.dilate(occupied, np.ones((5, 5), np.uint8))[y, x] == 0) & sharp & view.sees(view.xy, patches.RADIUS + 1))
     return free[np.unique(y[free] // 4 * occupied.shape[1] + x[free] // 4, return_index=True)[1]]
 
 
@@ -132,10 +144,10 @@ def new_landmarks(
 ) -> tuple[Landmarks, np.ndarray]:
     """Landmarks at the learnt depth, on those of these keypoints that can be tracked; and which those are."""
     xy = view.xy[keypoints].astype(float)
-    patch, solver, sharpness = patches.cut(image, xy)
+    patch, solver = patches.cut(image, xy)
     rays, right, below = (view.camera.rays(xy + offset) for offset in np.eye(3, 2, -1))
     shape = np.stack([right - rays, below - rays], 2)
-    keep = (sharpness > 0.6) & (np.abs(rays).max(1, initial=0) < 3) & np.isfinite(shape).all((1, 2))
+    keep = (np.abs(rays).max(1, initial=0) < 3) & np.isfinite(shape).all((1, 2))
     count = int(keep.sum())
     nearness = view.learnt_nearness(rays[keep]) / map_from_learnt
     deviation = _PRIOR_DEVIATION * np.hypot(nearness, np.median(nearness) if count else 0)

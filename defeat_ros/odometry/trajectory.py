@@ -15,7 +15,9 @@ _CREEP = 1e-3
 """Radians, or a share of the scene's depth."""
 _CORRELATION = 2.0
 """The solver takes its errors to be independent. Its deviations are multiplied by this."""
-_LENS_ERROR = 0.01
+_SHAKE = 1.4
+"""Vibration and a rolling shutter turn a whole frame by about this many reprojection errors. It does not add up."""
+_LENS_ERROR = 0.015
 """The share of a motion that a good calibration still misreads."""
 
 
@@ -29,8 +31,8 @@ class Trajectory:
         self._counted = np.zeros(3)
         """The position in the map up to which `_goal` has been moved."""
 
-    def advance(self, step: Step, scale: Scale, elapsed: float, pixel_size: float) -> Motion:
-        """`pixel_size` is that of the working image, in input pixels."""
+    def advance(self, step: Step, scale: Scale, elapsed: float, focal: float) -> Motion:
+        """`focal` is the input image's."""
         # Until the scale is first known the position waits, since a guess would be taken for metres.
         unit = 0.0 if scale.waiting else scale.unit
         motion = rigid.scaled(step.previous_from_current, unit)
@@ -62,10 +64,11 @@ class Trajectory:
         else:
             # The chord of an arc points along the axes that the camera had half way.
             twist = np.concatenate([rigid.from_step(moved / 2)[:3, :3].T @ moved[:3], moved[3:]]) / elapsed
-            twist_covariance = _with_scale_error(noise / elapsed**2, twist[:3], scale)
+            shake = np.diag(np.repeat([0, _SHAKE * np.nan_to_num(step.reprojection_error)], 3) ** 2)
+            twist_covariance = _with_scale_error((noise + shake) / elapsed**2, twist[:3], scale)
         return Motion(
             self.pose, pose_covariance, twist, twist_covariance, step.state, scale.metric, scale.source,
-            step.inliers, step.reprojection_error * pixel_size,
+            step.inliers, step.reprojection_error * focal,
         )
 
 

@@ -96,3 +96,4 @@ class Step:
     baseline: Baseline | None = None
     inliers: int = 0
     reprojection_error: float = float("nan")
+    """The median over the inliers, in radians."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, fields
+from typing import Any
 
 import numpy as np
 
@@ -61,9 +62,22 @@ class Landmarks:
         return np.hypot((self.information + self.prior_deviation**-2.0) ** -0.5, 0.01 * self.nearness)
 
 
+def speed_change(speed: float, scene_depth: float, seconds: Any) -> Any:
+    """The deviation of a change of velocity in this time."""
+    return (0.15 * speed + 0.05 * scene_depth) * np.sqrt(seconds)
+
+
+@dataclass(frozen=True)
+class Coasting:
+    """Where constant velocity would have taken the camera, and the deviation of that position."""
+
+    map_from_camera: np.ndarray
+    deviation: float
+
+
 class Window:
-    def __init__(self, map_from_camera: np.ndarray, landmarks: Landmarks) -> None:
-        self.poses = map_from_camera[None].copy()
+    def __init__(self, stamp: int, landmarks: Landmarks) -> None:
+        self.poses, self._stamps = np.eye(4)[None], [stamp]
         self.landmarks = landmarks
 
     def points(self, map_from_camera: np.ndarray, offset: np.ndarray | float = 0.0) -> np.ndarray:
@@ -72,18 +86,19 @@ class Window:
         camera_from_host = (rigid.inverse(map_from_camera) @ self.poses)[marks.host, :3]
         return np.einsum("mij,mj->mi", camera_from_host, np.column_stack([homogeneous(marks.ray + offset), marks.nearness]))
 
-    def placing(self, rows: np.ndarray, rays: np.ndarray, noise: np.ndarray, focal: float) -> Problem:
+    def placing(self, rows: np.ndarray, rays: np.ndarray, noise: np.ndarray, focal: float, coasting: Coasting) -> Problem:
         """The problem of placing one more frame, which sees these landmarks on these rays."""
         marks, frame = self.landmarks, np.full(len(rows), len(self.poses))
         nearness = marks.nearness[rows]
-        return Problem(marks.host[rows], marks.ray[rows], nearness, nearness, marks.deviation[rows], frame, np.arange(len(rows)), rays, noise, focal)
+        inertia = np.concatenate([np.zeros(len(self.poses)), [1], coasting.map_from_camera[:3, 3]])[None] / coasting.deviation
+        return Problem(marks.host[rows], marks.ray[rows], nearness, nearness, marks.deviation[rows], frame, np.arange(len(rows)), rays, noise, focal, inertia)
 
-    def add_keyframe(self, map_from_camera: np.ndarray, rows: np.ndarray, rays: np.ndarray, noise: np.ndarray) -> None:
+    def add_keyframe(self, stamp: int, map_from_camera: np.ndarray, rows: np.ndarray, rays: np.ndarray, noise: np.ndarray) -> None:
         """Rows keep their numbers until `prune`."""
         if len(self.poses) == LENGTH:
             self._drop_oldest()
         self.landmarks.seen[rows, len(self.poses)], self.landmarks.noise[rows, len(self.poses)] = rays, noise
-        self.poses = np.concatenate([self.poses, map_from_camera[None]])
+        self.poses, self._stamps = np.concatenate([self.poses, map_from_camera[None]]), [*self._stamps[1 - LENGTH :], stamp]
         self.landmarks.noise[np.arange(len(self.landmarks)), self.landmarks.host] = 0
 
     def _drop_oldest(self) -> None:
@@ -104,7 +119,7 @@ class Window:
         marks.noise[:, 0] = 0
         marks.seen, marks.noise, self.poses = np.roll(marks.seen, -1, 1), np.roll(marks.noise, -1, 1), self.poses[1:]
 
-    def adjust(self, focal: float, width: float) -> None:
+    def adjust(self, focal: float, width: float, scene_depth: float) -> None:
         """Refine poses and depths, and forget the observations that still disagree."""
         marks = self.landmarks
         rows = np.flatnonzero(self._bearing())
@@ -114,7 +129,7 @@ class Window:
         where = rows[landmark], frame
         columns = (marks.host, marks.ray, marks.nearness, marks.prior, marks.prior_deviation)
         host, ray, nearness, prior, deviation = (column[rows] for column in columns)
-        problem = Problem(host, ray, nearness, prior, deviation, frame, landmark, marks.seen[where], marks.noise[where], focal)
+        problem = Problem(host, ray, nearness, prior, deviation, frame, landmark, marks.seen[where], marks.noise[where], focal, self._inertia(scene_depth))
         widths = [width] * 3 if len(self.poses) > 4 else [2 * width] * 3 + [width] * 5
         solution = adjust(problem, self.poses, min(FREE, len(self.poses) - 1), widths)
         # While a single keyframe is fixed, nothing holds the unit. The landmarks already measured keep theirs.
@@ -129,6 +144,14 @@ class Window:
         # Learnt depth errs in patterns, so once parallax knows better, its pull would add up to a drift of scale.
         settled = marks.information * marks.prior_deviation**2 > 4
         marks.prior[settled] = marks.nearness[settled]
+
+    def _inertia(self, scene_depth: float) -> np.ndarray:
+        """One row for each change of velocity, from one pair of keyframes to the next."""
+        seconds = np.diff(self._stamps) / 1e9
+        velocities = np.diff(np.eye(len(self.poses)), axis=0) / seconds[:, None]
+        speed = float(np.median(np.linalg.norm(velocities @ self.poses[:, :3, 3], axis=1)[-FREE:]))
+        rows = np.diff(velocities, axis=0) / speed_change(speed, scene_depth, (seconds[1:] + seconds[:-1]) / 2)[:, None]
+        return np.pad(rows[-FREE:], ((0, 0), (0, 3)))
 
     def _bearing(self) -> np.ndarray:
         """Which landmarks a free keyframe has seen."""

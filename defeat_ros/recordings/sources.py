@@ -9,7 +9,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from defeat_ros.data import Frame
+from defeat_ros.data import STALE, Frame, is_stale
 from defeat_ros.errors import InputError
 from defeat_ros.geometry.images import check_size
 from defeat_ros.messages.camera_stream import CameraStream, choose_image_topic
@@ -39,14 +39,14 @@ class Recording:
         raise NotImplementedError
 
     def __iter__(self) -> Iterator[Frame]:
-        """A frame that cannot be decoded, or repeats the last stamp, is skipped; having none is an error."""
+        """A frame that cannot be decoded, or is stale, is skipped; having none is an error."""
         stamp, fault, self.skipped = None, InputError("it is empty"), 0
         for position, frame in enumerate(self._read()):
             self.position = position
             if isinstance(frame, InputError):
                 fault, self.skipped = frame, self.skipped + 1
-            elif frame.stamp == stamp:
-                fault, self.skipped = InputError("two frames have the same stamp"), self.skipped + 1
+            elif is_stale(frame.stamp, stamp):
+                fault, self.skipped = InputError(STALE), self.skipped + 1
             else:
                 stamp = frame.stamp
                 yield frame
