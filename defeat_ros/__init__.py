@@ -14,7 +14,9 @@ if TYPE_CHECKING:
     from defeat_ros.settings import Settings
 
 __all__ = ["Camera", "DefeatError", "Frame", "KeypointDetector", "Output", "Perception", "Settings"]
-_HOMES = dict(zip(__all__, ["geometry.camera", "errors", "data", "detector", "data", "pipeline", "settings"], strict=True))
+_HOMES = dict(
+    zip(__all__, ["geometry.camera", "errors", "data", "detector", "data", "pipeline", "settings"], strict=True)
+)
 
 
 def __getattr__(name: str) -> Any:

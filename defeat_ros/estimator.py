@@ -72,7 +72,9 @@ class DeFeatStage:
     def __call__(self, rgb: Tensor, camera: Camera, depth: bool, features: bool, code: bool) -> Estimate:
         outputs = iter(self._graph(camera, (depth, features, code))(rgb))
         nearness = _finite(next(outputs)) if depth else None
-        return Estimate(nearness, _finite(F.normalize(next(outputs), dim=2)) if features else None, next(outputs) if code else None)
+        return Estimate(
+            nearness, _finite(F.normalize(next(outputs), dim=2)) if features else None, next(outputs) if code else None
+        )
 
     def prepare(self, rgb: Tensor, camera: Camera, wanted: Output) -> None:
         """Compile for `wanted`, with and without the features, whose subscribers come and go."""
@@ -87,7 +89,12 @@ class DeFeatStage:
         """previous_from_current in the unit of `nearness`, or None if PoseNet recognises too little."""
         comparison = tuple(each.cpu() for each in self._compare(code, previous))
         with torch.inference_mode():
-            motion, confidence = self._net.motion(comparison, torch.tensor(nearness)[None, None], torch.from_numpy(camera.intrinsics)[None], torch.tensor([False]))
+            motion, confidence = self._net.motion(
+                comparison,
+                torch.tensor(nearness)[None, None],
+                torch.from_numpy(camera.intrinsics)[None],
+                torch.tensor([False]),
+            )
         if not (confidence[0] > _LEAST_CONFIDENCE and motion.isfinite().all()):
             return None
         return rigid.from_step(rigid.to_step(motion[0].double().numpy()))

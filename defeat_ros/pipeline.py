@@ -35,11 +35,19 @@ log = logging.getLogger(__name__)
 class Perception:
     """Call it with each frame of one camera in turn. `robot` supplies TF and wheel odometry, if there are any."""
 
-    def __init__(self, settings: Settings | None = None, robot: Robot | None = None, networks: tuple[Model, KeypointNet] | None = None) -> None:
+    def __init__(
+        self,
+        settings: Settings | None = None,
+        robot: Robot | None = None,
+        networks: tuple[Model, KeypointNet] | None = None,
+    ) -> None:
         self.settings = settings = settings or Settings()
         self.robot = robot or Robot()
         self.runtime = create_runtime(settings.device, settings.precision)
-        self.model, keypoint_net = networks or (load_model(settings.model), load_keypoint_net(settings.keypoint_weights))
+        self.model, keypoint_net = networks or (
+            load_model(settings.model),
+            load_keypoint_net(settings.keypoint_weights),
+        )
         self._detect = KeypointStage(keypoint_net, settings.keypoints.max, self.runtime)
         self._estimate = DeFeatStage(self.model.net, self.runtime)
         self._mask = to_grey(read_picture(Path(settings.camera.mask))) if settings.camera.mask else None
@@ -51,7 +59,13 @@ class Perception:
         self.ego_motion = EgoMotion(self.settings.odometry.method)
         self._previous: tuple[int, str, Tensor] | None = None
 
-    def __call__(self, frame: Frame, wanted: Output = Output.ALL, keypoints: Keypoints | None = None, nearness: np.ndarray | None = None) -> Result:
+    def __call__(
+        self,
+        frame: Frame,
+        wanted: Output = Output.ALL,
+        keypoints: Keypoints | None = None,
+        nearness: np.ndarray | None = None,
+    ) -> Result:
         """Computes only what `wanted` needs. `keypoints` and DispNet's `nearness` are taken if made elsewhere."""
         check_rgb(frame.rgb)
         if frame.camera is None:
@@ -82,7 +96,9 @@ class Perception:
             with _timed(seconds, "depth"):
                 assert nearness is not None
                 depth = self._depth(layout, small, nearness, motion)
-        return Result(frame, keypoints if Output.KEYPOINTS in wanted else None, depth, estimate.features, motion, seconds)
+        return Result(
+            frame, keypoints if Output.KEYPOINTS in wanted else None, depth, estimate.features, motion, seconds
+        )
 
     def prepare(self, frame: Frame, wanted: Output = Output.ALL) -> None:
         """Compile the networks for frames like this one, which would otherwise stall the first that needs each."""
@@ -99,8 +115,12 @@ class Perception:
 
     def _lay_out(self, camera: Camera | None, size: Size) -> Layout:
         if camera and camera.size != size:
-            raise InputError(f"the image is {size[0]}x{size[1]} but its camera is {camera.width}x{camera.height}: use Camera.resized")
-        return Layout(camera, size, size_within(size, self.settings.keypoints.max_pixels), self.model.input_size(size), self._mask)
+            raise InputError(
+                f"the image is {size[0]}x{size[1]} but its camera is {camera.width}x{camera.height}: use Camera.resized"
+            )
+        return Layout(
+            camera, size, size_within(size, self.settings.keypoints.max_pixels), self.model.input_size(size), self._mask
+        )
 
     def scale_sources(self, frame: Frame) -> ScaleSources:
         scale = self.settings.scale
@@ -109,14 +129,19 @@ class Perception:
         if footprint_from_camera is not None:
             height, down = height or max(0.0, float(footprint_from_camera[2, 3])), -footprint_from_camera[2, :3]
         wheels = functools.partial(self.robot.wheel_pose, camera_frame=frame.frame_id) if scale.wheel_topic else None
-        return ScaleSources(wheels, height, frame.camera is not None and self.model.card.is_metric_for(frame.camera), down)
+        return ScaleSources(
+            wheels, height, frame.camera is not None and self.model.card.is_metric_for(frame.camera), down
+        )
 
     def _move(self, frame: Frame, layout: Layout, view: View, code: Tensor) -> Motion:
         sources, previous = self.scale_sources(frame), self._previous
         if previous and is_stale(frame.stamp, previous[0]):
             raise InputError(f"the frame cannot be tracked: {STALE}")
         if previous and (frame.stamp < previous[0] or sources.name != previous[1]):
-            log.warning("%s: starting a new trajectory", "Time ran backwards" if frame.stamp < previous[0] else "The source of scale changed")
+            log.warning(
+                "%s: starting a new trajectory",
+                "Time ran backwards" if frame.stamp < previous[0] else "The source of scale changed",
+            )
             self.reset()
 
         def posenet() -> np.ndarray | None:
@@ -139,7 +164,9 @@ class Perception:
 
 
 def _view(frame: Frame, layout: Layout, working: np.ndarray, keypoints: Keypoints | None, nearness: np.ndarray) -> View:
-    xy, descriptors = (np.zeros((0, 2)), np.zeros((0, 128))) if keypoints is None else (keypoints.xy, keypoints.descriptors)
+    xy, descriptors = (
+        (np.zeros((0, 2)), np.zeros((0, 128))) if keypoints is None else (keypoints.xy, keypoints.descriptors)
+    )
     xy = rescale_pixels(xy, layout.input_size, layout.working_size)
     return View(frame.stamp, layout.working_camera, to_grey(working), xy, descriptors, nearness, layout.working_usable)
 

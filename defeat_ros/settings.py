@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import json
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, Literal
@@ -33,7 +34,10 @@ class KeypointSettings(_Group, frozen=True):
     )
     max: int = Field(2048, ge=1, le=16384, description="The most keypoints in a frame.")
     max_pixels: int = Field(
-        500_000, ge=10_000, le=9_000_000, description="Larger frames are shrunk to this area for keypoints and odometry."
+        500_000,
+        ge=10_000,
+        le=9_000_000,
+        description="Larger frames are shrunk to this area for keypoints and odometry.",
     )
 
 
@@ -47,19 +51,27 @@ class OdometrySettings(_Group, frozen=True):
         "refined", description="`refined`: tracks and bundle adjustment. `posenet`: the network alone."
     )
     odom_frame: str = Field("defeat_odom", min_length=1, description="Our fixed frame.")
-    base_frame: str = Field("", description="The frame whose motion is published. Empty: the root of the camera's static tree.")
+    base_frame: str = Field(
+        "", description="The frame whose motion is published. Empty: the root of the camera's static tree."
+    )
     publish_tf: bool = Field(True, description="Whether the pose also goes out on /tf.")
 
 
 class ScaleSettings(_Group, frozen=True):
-    camera_height: float = Field(0.0, ge=0, le=100, description="Metres from the ground to the camera. 0: unknown, or from TF.")
-    footprint_frame: str = Field("base_footprint", description="A frame on the ground; TF then gives the camera's height.")
+    camera_height: float = Field(
+        0.0, ge=0, le=100, description="Metres from the ground to the camera. 0: unknown, or from TF."
+    )
+    footprint_frame: str = Field(
+        "base_footprint", description="A frame on the ground; TF then gives the camera's height."
+    )
     wheel_topic: str = Field("", description="A nav_msgs/Odometry topic whose distances give metres.")
 
 
 class Settings(_Group, frozen=True):
     model: str = Field("lite", min_length=1, description="`lite`, a model folder, or a DeFeat-Net checkpoint.")
-    device: str = Field("auto", pattern=r"^(auto|cpu|cuda|cuda:(0|[1-9]\d?))$", description="`auto`, `cpu`, `cuda` or `cuda:N`.")
+    device: str = Field(
+        "auto", pattern=r"^(auto|cpu|cuda|cuda:(0|[1-9]\d?))$", description="`auto`, `cpu`, `cuda` or `cuda:N`."
+    )
     precision: Literal["auto", "fp32"] = Field("auto", description="`auto`: half precision where the hardware has it.")
     camera: CameraSettings = CameraSettings()
     keypoints: KeypointSettings = KeypointSettings()
@@ -108,13 +120,24 @@ FIELDS = dict(_fields(Settings))
 
 def allowed(field: FieldInfo) -> str:
     """The values that a setting takes, in words."""
-    limits = {key: getattr(rule, key) for rule in field.metadata for key in ("ge", "gt", "le", "pattern") if hasattr(rule, key)}
+    limits = {
+        key: getattr(rule, key)
+        for rule in field.metadata
+        for key in ("ge", "gt", "le", "pattern")
+        if hasattr(rule, key)
+    }
     if "le" in limits:
         kind = "a whole number" if field.annotation is int else "a number"
-        return f"{kind} from {limits['ge']} to {limits['le']}" if "ge" in limits else f"{kind} above {limits['gt']}, up to {limits['le']}"
+        return (
+            f"{kind} from {limits['ge']} to {limits['le']}"
+            if "ge" in limits
+            else f"{kind} above {limits['gt']}, up to {limits['le']}"
+        )
     if "pattern" in limits:
         return str(field.description).replace("`", "").rstrip(".")
-    return " or ".join(getattr(field.annotation, "__args__", ())) or ("true or false" if field.annotation is bool else "text")
+    return " or ".join(getattr(field.annotation, "__args__", ())) or (
+        "true or false" if field.annotation is bool else "text"
+    )
 
 
 def _flatten(tree: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -144,3 +167,12 @@ def read_values(path: Path) -> dict[str, Any]:
 def is_ros_parameter(name: str) -> bool:
     """Whether every ROS node has this parameter, so that it is none of ours."""
     return name in ("use_sim_time", "start_type_description_service") or name.startswith("qos_overrides.")
+
+
+def reference_table() -> str:
+    """The Markdown table in docs/settings.md."""
+    rows = [
+        f"| `{name}` | `{json.dumps(field.default)}` | {allowed(field)} | {field.description} |"
+        for name, field in FIELDS.items()
+    ]
+    return "\n".join(["| Name | Default | Takes | Meaning |", "| --- | --- | --- | --- |", *rows])

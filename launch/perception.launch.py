@@ -41,20 +41,40 @@ def nodes(context):
     environment = {} if has_profile else {profile_name: os.path.join(CONFIG, "fastdds.xml")}
 
     def start(executable, namespace=given["namespace"], **more):
-        return Node(package="defeat_ros", executable=executable, namespace=namespace, output="screen", additional_env=environment, **more)
+        return Node(
+            package="defeat_ros",
+            executable=executable,
+            namespace=namespace,
+            output="screen",
+            additional_env=environment,
+            **more,
+        )
 
     # Split, the odometry node publishes the keypoints and depth, once it has given them their scale.
     inner = f"{given['namespace']}/stage"
-    stages = [("keypoints", inner), ("depth", inner), ("features",), ("odometry",)] if on["split"] else [("perception",)]
+    stages = (
+        [("keypoints", inner), ("depth", inner), ("features",), ("odometry",)] if on["split"] else [("perception",)]
+    )
     actions = [start(*stage, parameters=parameters, on_exit=Shutdown()) for stage in stages]
     if given["bag"]:
         actions.append(start("play", arguments=[given["bag"]]))
     if on["rviz"]:
         layout = ["-d", os.path.join(CONFIG, "perception.rviz")]
-        actions.append(Node(package="rviz2", executable="rviz2", namespace=given["namespace"], arguments=layout, parameters=[sim_time]))
+        actions.append(
+            Node(
+                package="rviz2",
+                executable="rviz2",
+                namespace=given["namespace"],
+                arguments=layout,
+                parameters=[sim_time],
+            )
+        )
     return actions
 
 
 def generate_launch_description():
-    declared = [DeclareLaunchArgument(name, default_value=default, description=text) for name, (default, text) in ARGUMENTS.items()]
+    declared = [
+        DeclareLaunchArgument(name, default_value=default, description=text)
+        for name, (default, text) in ARGUMENTS.items()
+    ]
     return LaunchDescription([*declared, OpaqueFunction(function=nodes)])

@@ -51,8 +51,14 @@ class Clip:
             others = frame + direction * np.arange(1, _FARTHEST_NEIGHBOUR)
             others = others[(others >= 0) & (others < len(self))]
             cosines = (np.einsum("nij,ij->n", self.poses[others, :3, :3], self.poses[frame, :3, :3]) - 1) / 2
-            others = others[np.logical_and.accumulate((self._stretches[others] == self._stretches[frame]) & (cosines > np.cos(_MOST_TURN)))]
-            amounts = np.linalg.norm(self.poses[others, :3, 3] - self.poses[frame, :3, 3], axis=1) / self.scene_depths[frame]
+            others = others[
+                np.logical_and.accumulate(
+                    (self._stretches[others] == self._stretches[frame]) & (cosines > np.cos(_MOST_TURN))
+                )
+            ]
+            amounts = (
+                np.linalg.norm(self.poses[others, :3, 3] - self.poses[frame, :3, 3], axis=1) / self.scene_depths[frame]
+            )
             if self._stretches[frame] >= 0 and amounts.max(initial=0) >= LEAST_PARALLAX:
                 found.append(int(others[np.minimum(amounts, parallax).argmax()]))
         return found

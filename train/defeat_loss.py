@@ -36,7 +36,9 @@ def dissimilarity(a: Tensor, b: Tensor) -> Tensor:
     """Ψ = 0.85·(1 − SSIM)/2 + 0.15·L1, as (B, 1, H, W)."""
     # In terms of the sum and the difference, SSIM needs four local means, not five.
     total, difference = a + b, a - b
-    sum_mean, gap_mean, sum_power, gap_power = map(_LocalMean.apply, (total, difference, total * total, difference * difference))
+    sum_mean, gap_mean, sum_power, gap_power = map(
+        _LocalMean.apply, (total, difference, total * total, difference * difference)
+    )
     sum_mean, gap_mean = sum_mean * sum_mean, gap_mean * gap_mean
     sum_variance, gap_variance = sum_power - sum_mean, gap_power - gap_mean
     luminance = 1 - 2 * gap_mean / (sum_mean + gap_mean + 2 * 0.01**2)
@@ -59,7 +61,9 @@ def reprojection(images: Tensor, usable: Tensor, lands: Tensor) -> Reprojection:
     target, others = images[:, 0].repeat_interleave(2, 0), images[:, 1:].flatten(0, 1)
     warped, inside = warping.sample(others, lands.flatten(0, 1))
     if not usable.all():
-        inside &= warping.sample(usable[:, 1:].reshape(-1, 1, height, width).float(), lands.detach().flatten(0, 1))[0] > 0.99
+        inside &= (
+            warping.sample(usable[:, 1:].reshape(-1, 1, height, width).float(), lands.detach().flatten(0, 1))[0] > 0.99
+        )
     errors = torch.where(inside, dissimilarity(warped, target), _OUTSIDE).view(batch, 2, height, width)
     unwarped = dissimilarity(others, target).view(batch, 2, height, width).amin(1, keepdim=True)
     least, which = errors.min(1, keepdim=True)
@@ -81,7 +85,9 @@ def feature_warp(features: Tensor, lands: Tensor, chosen: Tensor) -> Tensor:
     return _mean_where(dissimilarity(warped, features[:, 0].repeat_interleave(2, 0)), weight)
 
 
-def contrastive(features: Tensor, lands: Tensor, chosen: Tensor, margins: tuple[float, float], count: int = 600) -> Tensor:
+def contrastive(
+    features: Tensor, lands: Tensor, chosen: Tensor, margins: tuple[float, float], count: int = 600
+) -> Tensor:
     """d²/2 for corresponding pixels and max(0, m − d)²/2 for others: five from anywhere, and five from a ring nearby.
 
     `margins` are those of the two kinds of negative.
@@ -109,7 +115,10 @@ def contrastive(features: Tensor, lands: Tensor, chosen: Tensor, margins: tuple[
 def smoothness(inverse_depth: Tensor, image: Tensor) -> Tensor:
     """|∂D|·exp(−|∂I|) on the mean-normalised disparity."""
     disparity = inverse_depth / inverse_depth.mean((2, 3), keepdim=True)
-    across, down = ((disparity.diff(dim=axis).abs() * (-image.diff(dim=axis).abs().mean(1, keepdim=True)).exp()).mean() for axis in (3, 2))
+    across, down = (
+        (disparity.diff(dim=axis).abs() * (-image.diff(dim=axis).abs().mean(1, keepdim=True)).exp()).mean()
+        for axis in (3, 2)
+    )
     return across + down
 
 
@@ -124,8 +133,12 @@ def landmark_error(inverse_depth: Tensor, landmarks: Tensor) -> tuple[Tensor, Te
 def code_matching(code: Tensor, other: Tensor, lands: Tensor, seen: Tensor) -> Tensor:
     """For the `lite` PoseNet: the cross-entropy of each cell's match against where the cell really lands."""
     batch, _, height, width = code.shape
-    cells = (F.avg_pool2d(lands.detach().permute(0, 3, 1, 2), CODE_STRIDE).permute(0, 2, 3, 1) + 0.5) / CODE_STRIDE - 0.5
+    cells = (
+        F.avg_pool2d(lands.detach().permute(0, 3, 1, 2), CODE_STRIDE).permute(0, 2, 3, 1) + 0.5
+    ) / CODE_STRIDE - 0.5
     between, inside = warping.sample(other, cells)
     affinity = CODE_SHARPNESS * code.flatten(2).transpose(1, 2) @ other.flatten(2)
-    surprise = affinity.logsumexp(2).view(batch, 1, height, width) - CODE_SHARPNESS * (code * between).sum(1, keepdim=True)
+    surprise = affinity.logsumexp(2).view(batch, 1, height, width) - CODE_SHARPNESS * (code * between).sum(
+        1, keepdim=True
+    )
     return _mean_where(surprise, inside * (F.avg_pool2d(seen[:, None].float(), CODE_STRIDE) > 0.1))

@@ -45,7 +45,9 @@ class DeFeatTask(Task):
         self.learning_rate = (2e-3 if new else 7e-4) if self._guided and isinstance(self.net, LiteDeFeat) else 1e-4
         self.metric = self._guided and all(clip.metric for clip in clips if not clip.rendered)
         self._sizes = [model.input_size(clip.camera.size) for clip in clips]
-        self.register_buffer("log_scales", torch.tensor([0.0 if self._in_metres(clip) else torch.nan for clip in clips]))
+        self.register_buffer(
+            "log_scales", torch.tensor([0.0 if self._in_metres(clip) else torch.nan for clip in clips])
+        )
 
     def _in_metres(self, clip: Clip) -> bool:
         return self.metric and not clip.rendered
@@ -56,7 +58,10 @@ class DeFeatTask(Task):
         while len(chosen) < self._batch:
             if self._sizes[(another := draw_frame(self._clips, False, rng))[0]] == size:
                 chosen.append(another)
-        samples = (triplet(self._clips[number], number, frame, size, rng, index < self._matched) for index, (number, frame) in enumerate(chosen))
+        samples = (
+            triplet(self._clips[number], number, frame, size, rng, index < self._matched)
+            for index, (number, frame) in enumerate(chosen)
+        )
         return collate(Triplets, samples)
 
     def forward(self, batch: Triplets, progress: float) -> dict[str, Tensor]:
@@ -64,10 +69,19 @@ class DeFeatTask(Task):
         inputs = _floats(torch.cat([batch.inputs[:, 0], batch.inputs[:matched, 1:].flatten(0, 1)]))
         encoding = self.net.encode(inputs)
         inverse_depths = self.net.inverse_depths([each[:count] for each in encoding], batch.intrinsics)
-        order = torch.cat([torch.arange(matched)[:, None], count + torch.arange(2 * matched).view(-1, 2)], 1).flatten().to(inputs.device)
+        order = (
+            torch.cat([torch.arange(matched)[:, None], count + torch.arange(2 * matched).view(-1, 2)], 1)
+            .flatten()
+            .to(inputs.device)
+        )
         encoding = [each.index_select(0, order).contiguous(memory_format=torch.channels_last) for each in encoding]
-        features, codes = self.net.features(encoding).unflatten(0, (-1, 3)), self.net.motion_code(encoding).unflatten(0, (-1, 3))
-        comparison = () if self._guided and isinstance(self.net, LiteDeFeat) else self._compare(codes, batch.is_later[:matched])
+        features, codes = (
+            self.net.features(encoding).unflatten(0, (-1, 3)),
+            self.net.motion_code(encoding).unflatten(0, (-1, 3)),
+        )
+        comparison = (
+            () if self._guided and isinstance(self.net, LiteDeFeat) else self._compare(codes, batch.is_later[:matched])
+        )
         with torch.autocast(inputs.device.type, enabled=False):
             scales = [F.interpolate(each.float(), inputs.shape[2:], mode="bilinear") for each in inverse_depths]
             return self._terms(batch, scales, features.float(), codes.float(), comparison)
@@ -75,12 +89,16 @@ class DeFeatTask(Task):
     def _compare(self, codes: Tensor, is_later: Tensor) -> tuple[Tensor, ...]:
         return self.net.compare(codes[:, 0].repeat_interleave(2, 0), codes[:, 1:].flatten(0, 1), is_later.flatten())
 
-    def _terms(self, batch: Triplets, scales: list[Tensor], features: Tensor, codes: Tensor, comparison: tuple[Tensor, ...]) -> dict[str, Tensor]:
+    def _terms(
+        self, batch: Triplets, scales: list[Tensor], features: Tensor, codes: Tensor, comparison: tuple[Tensor, ...]
+    ) -> dict[str, Tensor]:
         matched, images, terms = self._matched, _floats(batch.images[: self._matched]), {}
         intrinsics, is_later = batch.intrinsics[:matched].repeat_interleave(2, 0), batch.is_later[:matched].flatten()
 
         def landing(inverse_depth: Tensor, motions: Tensor) -> Tensor:
-            return warping.correspondences(inverse_depth.repeat_interleave(2, 0), motions, intrinsics).unflatten(0, (-1, 2))
+            return warping.correspondences(inverse_depth.repeat_interleave(2, 0), motions, intrinsics).unflatten(
+                0, (-1, 2)
+            )
 
         def posenet(inverse_depth: Tensor) -> Tensor:
             return self.net.motion(comparison, inverse_depth.repeat_interleave(2, 0), intrinsics, is_later)[0]
@@ -88,14 +106,20 @@ class DeFeatTask(Task):
         if self._guided:
             terms["landmarks"], log_scale = loss.landmark_error(scales[0], batch.landmarks)
             terms["scale"] = (1.0 if self.metric else 0.2) * self._scale_error(log_scale, batch.clip)
-            unit, motions, images = log_scale[:matched, None, None, None].exp(), batch.motions[:matched].flatten(0, 1), images.mean(2, keepdim=True)
+            unit, motions, images = (
+                log_scale[:matched, None, None, None].exp(),
+                batch.motions[:matched].flatten(0, 1),
+                images.mean(2, keepdim=True),
+            )
         else:
             unit, motions = scales[0].new_ones(()), posenet(scales[0])
         all_lands = [landing(each[:matched] / unit, motions) for each in scales]
         warps = [loss.reprojection(images.contiguous(), batch.usable[:matched], lands) for lands in all_lands]
         weight = 4.0 if self._guided else 1.0
         terms["photometric"] = weight * torch.stack([warp.loss for warp in warps]).mean()
-        terms["smoothness"] = (0.1 if self._guided else 0.001) * torch.stack([loss.smoothness(each[:matched], images[:, 0]) / 2**level for level, each in enumerate(scales)]).mean()
+        terms["smoothness"] = (0.1 if self._guided else 0.001) * torch.stack(
+            [loss.smoothness(each[:matched], images[:, 0]) / 2**level for level, each in enumerate(scales)]
+        ).mean()
 
         lands, chosen = all_lands[0], warps[0].chosen
         terms["contrastive"] = loss.contrastive(features, lands, chosen, (1.1, 0.7) if self._guided else (0.5, 0.5))
@@ -105,7 +129,9 @@ class DeFeatTask(Task):
             terms["feature_warp"] = loss.feature_warp(F.normalize(maps, dim=2), lands, chosen)
         if isinstance(self.net, LiteDeFeat):
             seen = chosen.any(1).repeat_interleave(2, 0)
-            terms["posenet"] = 0.1 * loss.code_matching(codes[:, 0].repeat_interleave(2, 0), codes[:, 1:].flatten(0, 1), lands.flatten(0, 1), seen)
+            terms["posenet"] = 0.1 * loss.code_matching(
+                codes[:, 0].repeat_interleave(2, 0), codes[:, 1:].flatten(0, 1), lands.flatten(0, 1), seen
+            )
         elif self._guided:
             own = scales[0][:matched].detach()
             terms["posenet"] = 0.05 * (landing(own, posenet(own)) - lands.detach()).abs().clamp(max=50).mean()
@@ -129,9 +155,19 @@ class DeFeatTask(Task):
                 images = _floats(batch.images)
                 nearness = self.net.inverse_depths(self.net.encode(images[:, 0]), batch.intrinsics)[0]
                 error, log_scale = loss.landmark_error(nearness, batch.landmarks)
-                lands = warping.correspondences((nearness / log_scale.exp()).expand(2, -1, -1, -1), batch.motions[0], batch.intrinsics.expand(2, -1))
-                rows.append([float(error), float(log_scale.abs()), float(loss.reprojection(images, batch.usable, lands[None]).loss)])
+                lands = warping.correspondences(
+                    (nearness / log_scale.exp()).expand(2, -1, -1, -1), batch.motions[0], batch.intrinsics.expand(2, -1)
+                )
+                rows.append(
+                    [
+                        float(error),
+                        float(log_scale.abs()),
+                        float(loss.reprojection(images, batch.usable, lands[None]).loss),
+                    ]
+                )
                 picture = np.vstack([sample[0][0], draw_depth(1 / nearness[0, 0].cpu().numpy())])
         shape, scale, photometric = np.mean(rows, 0).tolist()
-        figures = {"depth_log_error": shape, "photometric_error": photometric} | ({"scale_log_error": scale} if self.metric else {})
+        figures = {"depth_log_error": shape, "photometric_error": photometric} | (
+            {"scale_log_error": scale} if self.metric else {}
+        )
         return figures | {"error": shape + photometric + self.metric * scale}, picture

@@ -60,7 +60,10 @@ class DiskTask(Task):
         if self.new or rng.random() > _SCENE_SHARE:
             return collate(Pairs, (homography_pair(self._picture(rng), rng) for _ in range(self._batch)))
         chosen = [draw_frame(self._clips, False, rng) for _ in range(self._batch)]
-        return collate(Pairs, (scene_pair(self._clips[number], frame, rng, rng.random() > _EPIPOLAR_SHARE) for number, frame in chosen))
+        return collate(
+            Pairs,
+            (scene_pair(self._clips[number], frame, rng, rng.random() > _EPIPOLAR_SHARE) for number, frame in chosen),
+        )
 
     def forward(self, batch: Pairs, progress: float) -> dict[str, Tensor]:
         exact = not batch.fundamental.any()
@@ -68,7 +71,9 @@ class DiskTask(Task):
 
     def validate(self, device: torch.device) -> tuple[dict[str, float], np.ndarray]:
         rng = np.random.default_rng(0)
-        pairs = to_device(collate(Pairs, (homography_pair(self._frame(True, rng), rng) for _ in range(_VALIDATION_PAIRS))), device)
+        pairs = to_device(
+            collate(Pairs, (homography_pair(self._frame(True, rng), rng) for _ in range(_VALIDATION_PAIRS))), device
+        )
         found, descriptors = [], []
         for side in range(2):
             heat, maps = self.net(pairs.images[:, side, None].expand(-1, 3, -1, -1) / 255)

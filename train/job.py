@@ -71,7 +71,9 @@ def train(job: Job, settings: Settings, out: Path, overwrite: bool, started: flo
     if "WORLD_SIZE" in os.environ:
         if device.type == "cuda":
             torch.cuda.set_device(device := torch.device("cuda", int(os.environ["LOCAL_RANK"])))
-        distributed.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=timedelta(minutes=30 + job.minutes))
+        distributed.init_process_group(
+            "nccl" if device.type == "cuda" else "gloo", timeout=timedelta(minutes=30 + job.minutes)
+        )
     leader, threads = not distributed.is_initialized() or distributed.get_rank() == 0, torch.get_num_threads()
     if leader:
         _open_folder(job, settings, out, overwrite)
@@ -103,7 +105,10 @@ def train(job: Job, settings: Settings, out: Path, overwrite: bool, started: flo
             if job.new:
                 shutil.rmtree(folder)
                 raise ModelError(f"the new {run.task.name} network learnt nothing in this time: give it more --minutes")
-            log.warning("Training did not improve %s on the held-out frames, so it keeps the weights it began with", run.task.name)
+            log.warning(
+                "Training did not improve %s on the held-out frames, so it keeps the weights it began with",
+                run.task.name,
+            )
         elif isinstance(run.task, DeFeatTask):
             metric = run.task.metric and run.record["best"]["scale_log_error"] < _MOST_SCALE_ERROR
             cameras = tuple(dict.fromkeys(clip.camera for clip in clips if not clip.rendered))
@@ -117,7 +122,11 @@ def train(job: Job, settings: Settings, out: Path, overwrite: bool, started: flo
 
 
 def _has_bfloat16(device: torch.device) -> bool:
-    return torch.cuda.is_bf16_supported(including_emulation=False) if device.type == "cuda" else torch.cpu._is_avx512_bf16_supported()
+    return (
+        torch.cuda.is_bf16_supported(including_emulation=False)
+        if device.type == "cuda"
+        else torch.cpu._is_avx512_bf16_supported()
+    )
 
 
 def _new_model(size: Literal["lite", "paper"]) -> Model:
@@ -128,14 +137,21 @@ def _new_model(size: Literal["lite", "paper"]) -> Model:
 def _open_folder(job: Job, settings: Settings, out: Path, overwrite: bool) -> None:
     """An interrupted call leaves its folder, and the same call again carries on in it."""
     check_output(out, overwrite, job.inputs)
-    recipe = dataclasses.asdict(job) | {"inputs": [each.resolve().name for each in job.inputs], "pictures": job.pictures and job.pictures.name}
+    recipe = dataclasses.asdict(job) | {
+        "inputs": [each.resolve().name for each in job.inputs],
+        "pictures": job.pictures and job.pictures.name,
+    }
     description = json.dumps(recipe, indent=2) + "\n"
     folder = partial_folder(out)
     if (folder / "job.json").exists():
-        if (folder / "job.json").read_text() == description and Settings().changed(read_values(folder / SETTINGS_FILE)) == settings:
+        if (folder / "job.json").read_text() == description and Settings().changed(
+            read_values(folder / SETTINGS_FILE)
+        ) == settings:
             return
         if (folder / CHECKPOINT).exists() and not overwrite:
-            raise OutputError(f"{folder} holds an interrupted training with other options: repeat that command, or add --overwrite")
+            raise OutputError(
+                f"{folder} holds an interrupted training with other options: repeat that command, or add --overwrite"
+            )
     (begin_output(out, settings) / "job.json").write_text(description)
 
 
@@ -147,7 +163,9 @@ def _until(deadline: float, frames: Iterable[Frame], name: str, length: int) -> 
         yield frame
 
 
-def _make_clips(job: Job, settings: Settings, folder: Path, networks: tuple[Model, KeypointNet], deadline: float) -> None:
+def _make_clips(
+    job: Job, settings: Settings, folder: Path, networks: tuple[Model, KeypointNet], deadline: float
+) -> None:
     if (folder.parent / CHECKPOINT).exists():
         return
     settings = settings.changed({"odometry.method": "refined"})
@@ -157,14 +175,22 @@ def _make_clips(job: Job, settings: Settings, folder: Path, networks: tuple[Mode
             if not (folder / f"{number}" / INDEX).exists():
                 share = recording.length / max(1, sum(each.length for each in recordings[number:])) or 1
                 name = recording.path.resolve().name
-                frames = _until(time.monotonic() + share * (deadline - time.monotonic()), recording, name, recording.length)
+                frames = _until(
+                    time.monotonic() + share * (deadline - time.monotonic()), recording, name, recording.length
+                )
                 write_clip(folder / f"{number}", name, frames, Perception(settings, recording.robot, networks))
             check_parallax(Clip(folder / f"{number}"))
     except InputError:
         shutil.rmtree(folder.parent)
         raise
     plain = Perception(Settings(device=settings.device, precision=settings.precision), networks=networks)
-    drives = tqdm(itertools.islice(rendered_drives(job.seed), job.rendered), "Rendering", job.rendered, leave=False, disable=None if job.rendered else True)
+    drives = tqdm(
+        itertools.islice(rendered_drives(job.seed), job.rendered),
+        "Rendering",
+        job.rendered,
+        leave=False,
+        disable=None if job.rendered else True,
+    )
     for number, drive in enumerate(drives):
         if time.monotonic() > deadline:
             log.warning("Only %d rendered sequences are used: give more --minutes for them all", number)
@@ -181,8 +207,17 @@ def _report(folder: Path, runs: list[Run], model: Model) -> Columns:
         "before": {run.task.name: figures(run.record["history"][0]) for run in runs},
         "after": {run.task.name: figures(run.record["best"]) for run in runs} | {"metric": model.card.metric},
     }
-    curves = {run.task.name: np.array([(entry["seconds"] / 60, entry["error"]) for entry in run.record["history"]]) for run in runs}
-    plots = {f"Error of {name} on the held-out frames": plot({name: curve}, "minutes of training") for name, curve in curves.items()}
-    pictures = {f"{run.task.name}, before and after": np.hstack([run.record["first_picture"], run.record["best_picture"]]) for run in runs}
+    curves = {
+        run.task.name: np.array([(entry["seconds"] / 60, entry["error"]) for entry in run.record["history"]])
+        for run in runs
+    }
+    plots = {
+        f"Error of {name} on the held-out frames": plot({name: curve}, "minutes of training")
+        for name, curve in curves.items()
+    }
+    pictures = {
+        f"{run.task.name}, before and after": np.hstack([run.record["first_picture"], run.record["best_picture"]])
+        for run in runs
+    }
     write_report(folder, "Training report", columns, plots, pictures)
     return columns

@@ -53,13 +53,17 @@ class _Hindsight:
             z = best[:, :4] @ rigid.inverse(step.map_from_camera)[2]
             good = (z > 0.1) & np.isfinite(best[:, 4])
             marks = np.column_stack([step.sightings.rays[good], best[good, 3:] / z[good, None] / unit])
-            np.savez(self._folder / f"{frame}.npz", landmarks=marks.astype(np.float32), nearness=nearness.astype(np.float16))
+            np.savez(
+                self._folder / f"{frame}.npz", landmarks=marks.astype(np.float32), nearness=nearness.astype(np.float16)
+            )
             if frame % _HINDSIGHT == 0:
                 live = np.concatenate([np.zeros(0, int)] + [step.sightings.ids for _, step, _, _ in self._waiting])
                 self._best = {each: self._best[each] for each in np.unique(live).tolist()}
 
 
-def write_clip(folder: Path, name: str, frames: Iterable[Frame], perception: Perception, rendered: bool = False) -> Clip:
+def write_clip(
+    folder: Path, name: str, frames: Iterable[Frame], perception: Perception, rendered: bool = False
+) -> Clip:
     """Reads no ground truth: `frames` hold only images, stamps and the calibration."""
     folder.mkdir(parents=True, exist_ok=True)
     perception.reset()
@@ -93,8 +97,15 @@ def write_clip(folder: Path, name: str, frames: Iterable[Frame], perception: Per
     poses, scene_depths, stretches = map(np.array, zip(*rows, strict=True))
     with (folder / "partial").open("wb") as file:
         np.savez_compressed(
-            file, name=name, rendered=rendered, metric=scale.source != "none", intrinsics=layout.working_camera.intrinsics,
-            usable=usable_after_rectifying(layout.working_camera, layout.mask), poses=poses, scene_depths=scene_depths, stretches=stretches,
+            file,
+            name=name,
+            rendered=rendered,
+            metric=scale.source != "none",
+            intrinsics=layout.working_camera.intrinsics,
+            usable=usable_after_rectifying(layout.working_camera, layout.mask),
+            poses=poses,
+            scene_depths=scene_depths,
+            stretches=stretches,
         )
     (folder / "partial").replace(folder / INDEX)
     return Clip(folder)
@@ -104,12 +115,18 @@ def check_parallax(clip: Clip) -> None:
     """Depth cannot be learnt from a camera that only stands or turns."""
     extent = np.linalg.norm(np.ptp(clip.poses[:, :3, 3], axis=0)) / np.median(clip.scene_depths)
     if clip.metric and not extent:
-        raise InputError(f"{clip.name} gave no scale: the camera only stands or turns, or the source of metres does not work in it")
+        raise InputError(
+            f"{clip.name} gave no scale: the camera only stands or turns, or the source of metres does not work in it"
+        )
     if extent < _LEAST_TRAVEL:
         how = "only turns on the spot" if rigid.angle(clip.poses).max() > 0.15 else "stands still"
-        raise InputError(f"the camera of {clip.name} {how}, so it shows no parallax to learn depth from: record while travelling")
+        raise InputError(
+            f"the camera of {clip.name} {how}, so it shows no parallax to learn depth from: record while travelling"
+        )
     if len(clip.frames(held_out=False)) < _LEAST_TARGETS or not len(clip.frames(held_out=True)):
-        raise InputError(f"{clip.name} has only {len(clip.targets)} tracked frames with parallax, too few to train and validate on: record for longer")
+        raise InputError(
+            f"{clip.name} has only {len(clip.targets)} tracked frames with parallax, too few to train and validate on: record for longer"
+        )
 
 
 def rendered_drives(seed: int) -> Iterator[Drive]:
@@ -120,4 +137,10 @@ def rendered_drives(seed: int) -> Iterator[Drive]:
         width, height = (544, 416) if indoors else (864, 256)
         focal = width * (rng.choice([0.55, 0.7, 0.85]) if indoors else 0.58)
         camera = Camera(width, height, focal, focal, width / 2, height * (0.5 if indoors else 0.46))
-        yield Drive(70 if indoors else 45, int(rng.integers(10**6, 10**9)), night=number % 12 == 4, indoors=indoors, camera=camera)
+        yield Drive(
+            70 if indoors else 45,
+            int(rng.integers(10**6, 10**9)),
+            night=number % 12 == 4,
+            indoors=indoors,
+            camera=camera,
+        )

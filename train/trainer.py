@@ -50,7 +50,11 @@ class Run:
         self.task, self.device = task.to(device, memory_format=torch.channels_last), device  # type: ignore[call-overload]
         self.optimiser = torch.optim.AdamW(task.parameters(), task.learning_rate, weight_decay=0.02, fused=True)
         self.record: dict[str, Any] = {"steps": 0, "seconds": 0.0, "history": []}
-        self._parallel = nn.parallel.DistributedDataParallel(task, find_unused_parameters=True, broadcast_buffers=False) if distributed.is_initialized() else task
+        self._parallel = (
+            nn.parallel.DistributedDataParallel(task, find_unused_parameters=True, broadcast_buffers=False)
+            if distributed.is_initialized()
+            else task
+        )
 
     def start(self, seed: int, half: bool) -> None:
         rank = distributed.get_rank() if distributed.is_initialized() else 0
@@ -62,7 +66,9 @@ class Run:
         task, began = self.task, time.monotonic()
         self.record["steps"] += 1
         for group in self.optimiser.param_groups:
-            group["lr"] = task.learning_rate * min(1, self.record["steps"] / _WARM_UP_STEPS) * min(1, 1.5 * (1 - progress) + 0.01)
+            group["lr"] = (
+                task.learning_rate * min(1, self.record["steps"] / _WARM_UP_STEPS) * min(1, 1.5 * (1 - progress) + 0.01)
+            )
         task.train(task.new and progress < _SETTLE_NORMS)
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self._half):
             terms = self._parallel(to_device(next(self._batches), self.device), progress)
@@ -82,15 +88,27 @@ class Run:
         shown = torch.from_numpy(picture)
         self.record.setdefault("first_picture", shown)
         if "best" not in self.record or figures["error"] < self.record["best"]["error"]:
-            self.record |= {"best": entry, "best_picture": shown, "best_weights": copy.deepcopy(self.task.net.state_dict())}
+            self.record |= {
+                "best": entry,
+                "best_picture": shown,
+                "best_weights": copy.deepcopy(self.task.net.state_dict()),
+            }
         for name, value in figures.items():
             board.add_scalar(f"{self.task.name}_validation/{name}", value, self.record["steps"])
         board.add_image(self.task.name, picture, self.record["steps"], dataformats="HWC")
-        log.info("%s after %d steps: %s", self.task.name, entry["steps"], ", ".join(f"{name} {value:.3f}" for name, value in figures.items()))
+        log.info(
+            "%s after %d steps: %s",
+            self.task.name,
+            entry["steps"],
+            ", ".join(f"{name} {value:.3f}" for name, value in figures.items()),
+        )
 
 
 def _save(path: Path, runs: list[Run], progress: float) -> None:
-    state = {run.task.name: {"task": run.task.state_dict(), "optimiser": run.optimiser.state_dict(), "record": run.record} for run in runs}
+    state = {
+        run.task.name: {"task": run.task.state_dict(), "optimiser": run.optimiser.state_dict(), "record": run.record}
+        for run in runs
+    }
     with path.with_suffix(".partial").open("wb") as file:
         torch.save({"format_version": CHECKPOINT_VERSION, "progress": progress, "runs": state}, file)
         file.flush()
@@ -145,9 +163,17 @@ def fit(runs: list[Run], folder: Path, began: float, seconds: float, seed: int, 
     span = max(began + seconds * (1 - resumed) - start - 1.5 * validation_seconds - 4, 0.01 * seconds)
     interval = max(1 / _VALIDATIONS, 10 * validation_seconds / span)
     progress, due = resumed, resumed + interval
-    with tqdm(total=1.0, initial=resumed, desc="Training", bar_format="{l_bar}{bar}| {elapsed}<{remaining}", disable=None if leader else True) as bar:
+    with tqdm(
+        total=1.0,
+        initial=resumed,
+        desc="Training",
+        bar_format="{l_bar}{bar}| {elapsed}<{remaining}",
+        disable=None if leader else True,
+    ) as bar:
         while True:
-            behind = min(range(len(runs)), key=lambda index: runs[index].record["seconds"] / runs[index].task.time_share)
+            behind = min(
+                range(len(runs)), key=lambda index: runs[index].record["seconds"] / runs[index].task.time_share
+            )
             progress, behind = _agree(resumed + (1 - resumed) * (time.monotonic() - start) / span, behind)
             if progress >= 1:
                 break

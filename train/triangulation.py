@@ -21,7 +21,9 @@ _FLOW_NOISE = 0.3
 """Pixels, where the texture is good."""
 
 
-def _measure(grey: np.ndarray, other: np.ndarray, camera: Camera, motion: np.ndarray, guess: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _measure(
+    grey: np.ndarray, other: np.ndarray, camera: Camera, motion: np.ndarray, guess: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """Each pixel's nearness and its deviation. The neighbour is first warped by `guess`, which leaves little flow."""
     projection = (camera.matrix @ motion[:3]).astype(np.float32)
     turned, shift = cv2.transform(ray_grid(camera), projection[:, :3]), projection[:, 3]
@@ -56,7 +58,8 @@ def _triangulate(clip: Clip, frame: int) -> np.ndarray:
     guess = resize(clip.nearness(frame), camera.size)
     usable, floor = np.isfinite(guess), 0.2 / clip.scene_depths[frame]
     (first, first_deviation), (second, second_deviation) = (
-        _measure(grey, image, camera, clip.motion(other, frame), np.nan_to_num(guess)) for image, other in zip(neighbours, others, strict=False)
+        _measure(grey, image, camera, clip.motion(other, frame), np.nan_to_num(guess))
+        for image, other in zip(neighbours, others, strict=False)
     )
     first_weight, second_weight = first_deviation**-2.0, second_deviation**-2.0
     information = first_weight + second_weight + 1e-12
@@ -66,7 +69,9 @@ def _triangulate(clip: Clip, frame: int) -> np.ndarray:
     deviation = np.where(both, np.hypot(information**-0.5, (first - second) / 3), 2 * information**-0.5)
     good = np.flatnonzero(usable & (nearness > -floor) & (deviation < 0.15 * np.maximum(nearness, floor)))
     chosen = np.random.default_rng(frame).permutation(good)[:_COUNT]
-    return np.column_stack([ray_grid(camera).reshape(-1, 3)[chosen, :2], nearness.ravel()[chosen], deviation.ravel()[chosen]]).astype(np.float32)
+    return np.column_stack(
+        [ray_grid(camera).reshape(-1, 3)[chosen, :2], nearness.ravel()[chosen], deviation.ravel()[chosen]]
+    ).astype(np.float32)
 
 
 def depth_labels(clip: Clip, frame: int) -> np.ndarray:

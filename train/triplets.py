@@ -53,7 +53,9 @@ def _view(clip: Clip, frame: int, camera: Camera, virtual_from_real: np.ndarray)
     source = clip.camera
     sharp = source.resized((round(source.width * camera.fx / source.fx), round(source.height * camera.fy / source.fy)))
     warps = [camera.matrix @ virtual_from_real[:3, :3] @ np.linalg.inv(each.matrix) for each in (sharp, source)]
-    bgr = cv2.warpPerspective(resize(clip.image(frame), sharp.size), warps[0], camera.size, borderMode=cv2.BORDER_REPLICATE)
+    bgr = cv2.warpPerspective(
+        resize(clip.image(frame), sharp.size), warps[0], camera.size, borderMode=cv2.BORDER_REPLICATE
+    )
     usable = cv2.warpPerspective(clip.usable.view(np.uint8), warps[1], camera.size, flags=cv2.INTER_NEAREST)
     return cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB), usable > 0
 
@@ -68,20 +70,32 @@ def _recolour(rgb: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return augment.degrade(rgb, rng, blur=1.0) if rng.random() < 0.4 else rgb
 
 
-def triplet(clip: Clip, number: int, frame: int, size: Size, rng: np.random.Generator | None, matched: bool) -> tuple[np.ndarray, ...]:
+def triplet(
+    clip: Clip, number: int, frame: int, size: Size, rng: np.random.Generator | None, matched: bool
+) -> tuple[np.ndarray, ...]:
     """The fields of one of `Triplets`; unchanged without `rng`.
 
     Only a `matched` sample has neighbours: the others repeat the target. They may be turned aside, as in a quick turn.
     """
     camera, virtual_from_real = _virtual_camera(clip, size, rng) if rng else (clip.camera.resized(size), np.eye(4))
-    neighbours = (clip.neighbours(frame, rng.uniform(LEAST_PARALLAX, 0.08) if rng else 0.05) * 2)[:2] if matched else [frame] * 2
+    neighbours = (
+        (clip.neighbours(frame, rng.uniform(LEAST_PARALLAX, 0.08) if rng else 0.05) * 2)[:2] if matched else [frame] * 2
+    )
     turns = [virtual_from_real] * 3
     if rng and rng.random() < 0.3:
-        turns[1:] = [rigid.from_step(rng.normal(0, [0, 0, 0, 0.03, 0.06, 0.04])) @ virtual_from_real for _ in neighbours]
-    views = [_view(clip, each, camera, turn) for each, turn in zip([frame, *neighbours] if matched else [frame], turns, strict=False)]
+        turns[1:] = [
+            rigid.from_step(rng.normal(0, [0, 0, 0, 0.03, 0.06, 0.04])) @ virtual_from_real for _ in neighbours
+        ]
+    views = [
+        _view(clip, each, camera, turn)
+        for each, turn in zip([frame, *neighbours] if matched else [frame], turns, strict=False)
+    ]
     views_and_inputs = [(image, usable, _recolour(image, rng) if rng else image) for image, usable in views]
     images, usable, inputs = zip(*(views_and_inputs * 3)[:3], strict=True)
-    motions = [turn @ clip.motion(other, frame) @ rigid.inverse(virtual_from_real) for other, turn in zip(neighbours, turns[1:], strict=True)]
+    motions = [
+        turn @ clip.motion(other, frame) @ rigid.inverse(virtual_from_real)
+        for other, turn in zip(neighbours, turns[1:], strict=True)
+    ]
 
     labels = depth_labels(clip, frame)
     points = homogeneous(labels[:, :2]) @ virtual_from_real[:3, :3].T
@@ -92,4 +106,13 @@ def triplet(clip: Clip, number: int, frame: int, size: Size, rng: np.random.Gene
     landmarks = np.tile(np.array([0, 0, 1, 0], np.float32), (_LANDMARKS, 1))
     landmarks[: len(chosen)] = chosen
     later = np.array(neighbours) > frame
-    return np.stack(images), np.stack(inputs), np.stack(usable), camera.intrinsics, later, np.array(motions, np.float32), landmarks, np.array(number)
+    return (
+        np.stack(images),
+        np.stack(inputs),
+        np.stack(usable),
+        camera.intrinsics,
+        later,
+        np.array(motions, np.float32),
+        landmarks,
+        np.array(number),
+    )

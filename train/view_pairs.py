@@ -5,8 +5,8 @@ from __future__ import annotations
 import cv2
 import numpy as np
 
-from defeat_ros.geometry.camera import pixel_grid, ray_grid
 from defeat_ros.geometry import rigid
+from defeat_ros.geometry.camera import pixel_grid, ray_grid
 from defeat_ros.geometry.images import resize
 
 from . import augment
@@ -42,7 +42,9 @@ def homography_pair(grey: np.ndarray, rng: np.random.Generator) -> Pair:
         shrink = max(rng.uniform(0.5, 1), min(1, 1.3 * SIDE / min(grey.shape)))
         grey = resize(grey, (round(grey.shape[1] * shrink), round(grey.shape[0] * shrink)))
     centre, strength = _somewhere(grey, rng), rng.uniform(0.1, 1.3)
-    common = augment.shift(_CENTRE, _CENTRE) @ augment.turn(np.pi / 2 * rng.integers(4)) @ augment.shift(-_CENTRE, -_CENTRE)
+    common = (
+        augment.shift(_CENTRE, _CENTRE) @ augment.turn(np.pi / 2 * rng.integers(4)) @ augment.shift(-_CENTRE, -_CENTRE)
+    )
     first, second = (common @ _crop_from_image(rng, centre, strength) for _ in range(2))
     second_from_first = second @ np.linalg.inv(first)
     lands = [cv2.perspectiveTransform(_GRID, each) for each in (second_from_first, np.linalg.inv(second_from_first))]
@@ -60,7 +62,9 @@ def scene_pair(clip: Clip, frame: int, rng: np.random.Generator, with_depth: boo
     first, second = _crop_from_image(rng, centre, 0.3), _crop_from_image(rng, there, 0.3)
 
     lands = np.full((2, SIDE, SIDE, 2), np.nan, np.float32)
-    for side, (landing, source, target) in enumerate([(forward, first, second), (backward, second, first)] if with_depth else []):
+    for side, (landing, source, target) in enumerate(
+        [(forward, first, second), (backward, second, first)] if with_depth else []
+    ):
         cropped = cv2.warpPerspective(landing, source, (SIDE, SIDE), borderValue=(np.nan, np.nan))
         lands[side] = np.where(np.isnan(cropped), np.nan, cv2.perspectiveTransform(cropped, target))
     motion = clip.motion(other, frame)
@@ -71,5 +75,7 @@ def scene_pair(clip: Clip, frame: int, rng: np.random.Generator, with_depth: boo
 
 
 def _landing(clip: Clip, frame: int, other: int) -> np.ndarray:
-    points = cv2.transform(np.dstack([ray_grid(clip.camera), clip.nearness(frame)]), clip.camera.matrix @ clip.motion(other, frame)[:3])
+    points = cv2.transform(
+        np.dstack([ray_grid(clip.camera), clip.nearness(frame)]), clip.camera.matrix @ clip.motion(other, frame)[:3]
+    )
     return points[..., :2] / np.where(points[..., 2:] > 0.05, points[..., 2:], np.float32("nan"))

@@ -21,7 +21,10 @@ from defeat_ros.settings import Settings
 
 
 def main(arguments: argparse.Namespace, settings: Settings) -> None:
-    settings, drive = settings.changed({"scale.camera_height": DRIVING_HEIGHT}), Drive(frames=70, seed=1, night=arguments.night)
+    settings, drive = (
+        settings.changed({"scale.camera_height": DRIVING_HEIGHT}),
+        Drive(frames=70, seed=1, night=arguments.night),
+    )
     with output_folder(arguments.out, arguments.overwrite, [], settings) as folder:
         drive.record(folder / "drive")
         counts = run_live(folder / "drive", folder / SETTINGS_FILE, folder / "received")

@@ -5,9 +5,9 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
+from defeat_ros.cli.run import run_recording
 from defeat_ros.detector import KeypointDetector
 from defeat_ros.errors import InputError
-from defeat_ros.cli.run import run_recording
 from defeat_ros.evaluation.pairs import find_scenes, score_pairs
 from defeat_ros.evaluation.report import report_scores, table
 from defeat_ros.evaluation.scorer import Scorer, Scores
@@ -25,8 +25,14 @@ def _scorer(recording: Recording, arguments: argparse.Namespace, settings: Setti
         poses = read_pose_file(file, recording.length)
     if isinstance(recording, BagRecording):
         # Neither our own outputs nor the wheels that give us our scale can be the truth.
-        ours = f"/{arguments.namespace.strip('/')}/", settings.odometry.odom_frame, *filter(None, [recording.wheel_topic])
-        poses = poses or find_poses(recording.bag, arguments.truth, next(iter(recording)).frame_id, recording.robot.frames, ours)
+        ours = (
+            f"/{arguments.namespace.strip('/')}/",
+            settings.odometry.odom_frame,
+            *filter(None, [recording.wheel_topic]),
+        )
+        poses = poses or find_poses(
+            recording.bag, arguments.truth, next(iter(recording)).frame_id, recording.robot.frames, ours
+        )
         depths = TrueDepths(recording.bag, arguments.truth_depth, ours)
     elif arguments.truth and not poses:
         raise InputError(f"there is no file {file}")
@@ -49,7 +55,9 @@ def main(arguments: argparse.Namespace, settings: Settings) -> None:
     inputs = [arguments.input, *filter(None, [arguments.recorded, arguments.truth and Path(arguments.truth)])]
     with output_folder(arguments.out, arguments.overwrite, inputs, settings) as folder:
         if scenes := find_scenes(arguments.input):
-            detect = KeypointDetector(settings.keypoint_weights, settings.keypoints.max, settings.precision, settings.device, 9_000_000)
+            detect = KeypointDetector(
+                settings.keypoint_weights, settings.keypoints.max, settings.precision, settings.device, 9_000_000
+            )
             scores = Scores(score_pairs(scenes, detect))
         else:
             scores = _score_recording(arguments, settings, folder)

@@ -45,11 +45,21 @@ def _parser() -> argparse.ArgumentParser:
 
     def command(name: str, summary: str, out: str | None = None) -> argparse.ArgumentParser:
         each = commands.add_parser(name, help=summary, description=summary)
-        each.add_argument("--out", type=_path, default=out or f"defeat_{name}", metavar="DIR", help="the folder to write (default: %(default)s)")
+        each.add_argument(
+            "--out",
+            type=_path,
+            default=out or f"defeat_{name}",
+            metavar="DIR",
+            help="the folder to write (default: %(default)s)",
+        )
         each.add_argument("--overwrite", action="store_true", help="replace an earlier output in that folder")
         each.add_argument("--model", metavar="DIR", help="a model folder, or a DeFeat-Net checkpoint")
-        each.add_argument("--config", type=_path, metavar="FILE", help="settings in YAML, plain or as a ROS parameter file")
-        each.add_argument("--set", action="append", default=[], metavar="NAME=VALUE", help="one setting; may be repeated")
+        each.add_argument(
+            "--config", type=_path, metavar="FILE", help="settings in YAML, plain or as a ROS parameter file"
+        )
+        each.add_argument(
+            "--set", action="append", default=[], metavar="NAME=VALUE", help="one setting; may be repeated"
+        )
         return each
 
     demo = command("demo", "Send a rendered drive through the real ROS node.", "demo_output")
@@ -60,9 +70,13 @@ def _parser() -> argparse.ArgumentParser:
 
     score = command("eval", "Run, and score against the truth; or score keypoints on an HPatches folder.")
     score.add_argument("input", type=_path)
-    score.add_argument("--truth", default="", metavar="FILE|TOPIC", help="true poses: a TUM or KITTI file, or a topic (default: found)")
+    score.add_argument(
+        "--truth", default="", metavar="FILE|TOPIC", help="true poses: a TUM or KITTI file, or a topic (default: found)"
+    )
     score.add_argument("--truth-depth", default="", metavar="TOPIC", help="true depth (default: found)")
-    score.add_argument("--recorded", type=_path, metavar="BAG", help="score the outputs that this bag recorded from the live node")
+    score.add_argument(
+        "--recorded", type=_path, metavar="BAG", help="score the outputs that this bag recorded from the live node"
+    )
     score.add_argument("--namespace", default="/defeat", help="of the recorded node (default: %(default)s)")
 
     compare = commands.add_parser("compare", help="Show the figures of evaluated runs side by side.")
@@ -71,18 +85,32 @@ def _parser() -> argparse.ArgumentParser:
     train = command("train", "Learn a camera from its recordings, without labels.", "defeat_model")
     train.add_argument("inputs", type=_path, nargs="+", metavar="BAG")
     train.add_argument("--minutes", type=_positive, default=10.0, help="the time for the whole call (default: 10)")
-    train.add_argument("--recipe", choices=["odometry", "paper"], default="odometry", help="for DeFeat-Net (default: %(default)s)")
-    train.add_argument("--networks", choices=["all", "defeat", "keypoints"], default="all", help="which to train (default: all)")
-    train.add_argument("--new", choices=["lite", "paper"], help="start those networks from random weights, in this size")
-    train.add_argument("--rendered", type=_count, default=0, metavar="N", help="add N short sequences from our renderer")
+    train.add_argument(
+        "--recipe", choices=["odometry", "paper"], default="odometry", help="for DeFeat-Net (default: %(default)s)"
+    )
+    train.add_argument(
+        "--networks", choices=["all", "defeat", "keypoints"], default="all", help="which to train (default: all)"
+    )
+    train.add_argument(
+        "--new", choices=["lite", "paper"], help="start those networks from random weights, in this size"
+    )
+    train.add_argument(
+        "--rendered", type=_count, default=0, metavar="N", help="add N short sequences from our renderer"
+    )
     train.add_argument("--pictures", type=_path, metavar="DIR", help="more pictures for the keypoints' homographies")
-    train.add_argument("--no-feature-loss", action="store_true", help="leave out the feature warp, to see what it gives")
+    train.add_argument(
+        "--no-feature-loss", action="store_true", help="leave out the feature warp, to see what it gives"
+    )
     train.add_argument("--batch", type=_count, default=0, help="samples a step (default: 9 on a CPU, 24 on a GPU)")
     train.add_argument("--seed", type=_count, default=0)
 
     bench = command("bench", "Time each stage, beside its baseline.")
-    bench.add_argument("input", type=_path, nargs="?", help="a recording to take frames from (default: a rendered drive)")
-    bench.add_argument("--size", default="640x480", metavar="WxH", help="frames are resized to this (default: %(default)s)")
+    bench.add_argument(
+        "input", type=_path, nargs="?", help="a recording to take frames from (default: a rendered drive)"
+    )
+    bench.add_argument(
+        "--size", default="640x480", metavar="WxH", help="frames are resized to this (default: %(default)s)"
+    )
     return parser
 
 
@@ -114,7 +142,9 @@ def main(argv: list[str] | None = None) -> int:
         message = " ".join(str(error).splitlines())
     except ModuleNotFoundError as error:
         extra = _EXTRAS.get(str(error.name))
-        message = f"{one_line(error)}: " + (f"install this package with its [{extra}] extra" if extra else "see docs/install.md")
+        message = f"{one_line(error)}: " + (
+            f"install this package with its [{extra}] extra" if extra else "see docs/install.md"
+        )
     except KeyboardInterrupt:
         print("defeat: interrupted", file=sys.stderr)
         return 130

@@ -39,7 +39,9 @@ def run_recording(recording: Recording, settings: Settings, folder: Path) -> Ite
             ever_metric |= bool(result.motion and result.motion.metric)
             yield result
         if source != "none" and not ever_metric:
-            log.warning("The %s never gave a scale, so the position stayed at the origin and all depth is relative", source)
+            log.warning(
+                "The %s never gave a scale, so the position stayed at the origin and all depth is relative", source
+            )
 
     return written(results(), folder, recording, perception)
 

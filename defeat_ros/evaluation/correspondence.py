@@ -23,7 +23,9 @@ def auc(positives: np.ndarray, negatives: np.ndarray) -> float:
     return float(100 * (ranks.mean() - (len(negatives) + 1) / 2) / len(positives))
 
 
-def score_features(first: np.ndarray, second: np.ndarray, depth: np.ndarray, camera: Camera, second_from_first: np.ndarray) -> dict[str, float]:
+def score_features(
+    first: np.ndarray, second: np.ndarray, depth: np.ndarray, camera: Camera, second_from_first: np.ndarray
+) -> dict[str, float]:
     """Negatives lie anywhere (global), or evenly over the disc of 25 input pixels around the true match (local)."""
     rng, pinhole, valid = np.random.default_rng(0), camera.rectified(), np.isfinite(depth)
     rays = ray_grid(camera.resized(size_of(depth)))[valid]
@@ -40,7 +42,11 @@ def score_features(first: np.ndarray, second: np.ndarray, depth: np.ndarray, cam
         return values / np.maximum(np.linalg.norm(values, axis=1, keepdims=True), 1e-9)
 
     angle, radius = rng.uniform(0, 2 * np.pi, len(here)), _LOCAL_RADIUS * np.sqrt(rng.uniform(size=(len(here), 1)))
-    places = there, rng.uniform(0, camera.size, here.shape), there + radius * np.stack([np.cos(angle), np.sin(angle)], 1)
+    places = (
+        there,
+        rng.uniform(0, camera.size, here.shape),
+        there + radius * np.stack([np.cos(angle), np.sin(angle)], 1),
+    )
     anchors = read(first, here)
     match, anywhere, nearby = (np.linalg.norm(anchors - read(second, each), axis=1) for each in places)
     return {
@@ -52,7 +58,9 @@ def score_features(first: np.ndarray, second: np.ndarray, depth: np.ndarray, cam
     }
 
 
-def score_keypoints(first: Keypoints, second: Keypoints, depth: np.ndarray | None, camera: Camera, second_from_first: np.ndarray) -> dict[str, float]:
+def score_keypoints(
+    first: Keypoints, second: Keypoints, depth: np.ndarray | None, camera: Camera, second_from_first: np.ndarray
+) -> dict[str, float]:
     """The share of mutual nearest neighbours near their true epipolar line and, where there is depth, their true place."""
     ours, theirs = mutual_neighbours(first.descriptors, second.descriptors)
     figures = {"keypoints": float(len(first)), "matches": float(len(ours))}
@@ -64,7 +72,13 @@ def score_keypoints(first: Keypoints, second: Keypoints, depth: np.ndarray | Non
         distance = np.abs((lines * there).sum(1)) / np.hypot(lines[:, 0], lines[:, 1])
         figures["epipolar_precision"] = float(np.mean(camera.focal * distance < TOLERANCE))
     if depth is not None:
-        x, y = np.clip(np.rint(rescale_pixels(first.xy[ours], camera.size, size_of(depth))), 0, np.subtract(size_of(depth), 1)).astype(int).T
+        x, y = (
+            np.clip(
+                np.rint(rescale_pixels(first.xy[ours], camera.size, size_of(depth))), 0, np.subtract(size_of(depth), 1)
+            )
+            .astype(int)
+            .T
+        )
         if (known := np.isfinite(depth[y, x])).any():
             moved = rigid.apply(second_from_first, here[known] * depth[y, x][known, None])
             distance = np.linalg.norm(moved / moved[:, 2:] - there[known], axis=1)

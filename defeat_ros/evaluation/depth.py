@@ -40,7 +40,9 @@ def score_depth(depth: Depth, truth: np.ndarray, camera: Camera) -> dict[str, di
     """One frame's figures: median-scaled, and as published if that is in metres. `truth` is in the raw image's view."""
     valid = truth < MOST_DEPTH
     if crop_name(camera) == "Garg":
-        (top, bottom), (left, right) = (np.multiply(span, side).astype(int) for span, side in zip(_GARG, truth.shape, strict=True))
+        (top, bottom), (left, right) = (
+            np.multiply(span, side).astype(int) for span, side in zip(_GARG, truth.shape, strict=True)
+        )
         valid[:top] = valid[bottom:] = valid[:, :left] = valid[:, right:] = False
     estimate = _depth_on_rays(depth, ray_grid(camera.resized(size_of(truth)))[valid][:, :2])
     answered = ~np.isnan(estimate)

@@ -25,7 +25,10 @@ def _score_scene(scene: Path, detect: Callable[[np.ndarray], Keypoints]) -> list
     rows, first = [], None
     for file in sorted(scene.glob("H_1_*")):
         try:
-            homography, other = np.loadtxt(file, encoding="utf-8-sig").reshape(3, 3), pictures[file.stem.removeprefix("H_1_")]
+            homography, other = (
+                np.loadtxt(file, encoding="utf-8-sig").reshape(3, 3),
+                pictures[file.stem.removeprefix("H_1_")],
+            )
             first = detect(read_picture(pictures["1"])) if first is None else first
         except (ValueError, KeyError) as error:
             raise InputError(f"{file} must be a 3x3 matrix, beside both of its pictures: {one_line(error)}") from error
@@ -33,7 +36,9 @@ def _score_scene(scene: Path, detect: Callable[[np.ndarray], Keypoints]) -> list
         ours, theirs = mutual_neighbours(first.descriptors, second.descriptors)
         moved = homogeneous(first.xy[ours]) @ homography.T
         errors = np.linalg.norm(moved[:, :2] / moved[:, 2:] - second.xy[theirs], axis=1)
-        accuracies = {f"accuracy_{pixels}px": float(np.sum(errors <= pixels) / max(len(errors), 1)) for pixels in (1, 3, 5)}
+        accuracies = {
+            f"accuracy_{pixels}px": float(np.sum(errors <= pixels) / max(len(errors), 1)) for pixels in (1, 3, 5)
+        }
         rows.append(accuracies | {"matches": len(errors), "right_matches_3px": int(np.sum(errors <= 3))})
     return rows
 
@@ -45,4 +50,7 @@ def score_pairs(scenes: list[Path], detect: Callable[[np.ndarray], Keypoints]) -
     def means(pairs: list[dict[str, float]]) -> dict[str, float]:
         return {"pairs": len(pairs)} | {name: float(np.mean([pair[name] for pair in pairs])) for name in pairs[0]}
 
-    return {"matching": means([pair for pairs in rows.values() for pair in pairs]), "scenes": {name: means(pairs) for name, pairs in rows.items()}}
+    return {
+        "matching": means([pair for pairs in rows.values() for pair in pairs]),
+        "scenes": {name: means(pairs) for name, pairs in rows.items()},
+    }

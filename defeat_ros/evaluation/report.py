@@ -66,13 +66,19 @@ def plot(lines: dict[str, np.ndarray], x_label: str, y_label: str = "") -> str:
     return _embedded(content.getvalue(), "svg+xml")
 
 
-def write_report(folder: Path, title: str, columns: Columns, plots: dict[str, str], pictures: dict[str, np.ndarray]) -> None:
+def write_report(
+    folder: Path, title: str, columns: Columns, plots: dict[str, str], pictures: dict[str, np.ndarray]
+) -> None:
     """Writes `report.html`, and `metrics.json` with the one column or with all of them."""
     environment = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True)
     images = {caption: _embedded(pack(picture).tobytes(), "jpeg") for caption, picture in pictures.items()}
-    page = environment.get_template("report.html").render(title=title, columns=list(columns), sections=_sections(columns), plots=plots, pictures=images)
+    page = environment.get_template("report.html").render(
+        title=title, columns=list(columns), sections=_sections(columns), plots=plots, pictures=images
+    )
     (folder / "report.html").write_text(page, "utf-8")
-    (folder / "metrics.json").write_text(json.dumps(next(iter(columns.values())) if len(columns) == 1 else columns, indent=2) + "\n")
+    (folder / "metrics.json").write_text(
+        json.dumps(next(iter(columns.values())) if len(columns) == 1 else columns, indent=2) + "\n"
+    )
 
 
 def report_scores(folder: Path, name: str, scores: Scores) -> None:
@@ -80,8 +86,14 @@ def report_scores(folder: Path, name: str, scores: Scores) -> None:
     if scores.paths:
         unit = ", m" if "truth" in scores.paths or scores.metrics["tracking"]["metric"] else ", no unit"
         how = f", after {scores.metrics['trajectory']['alignment']} alignment" if "truth" in scores.paths else ""
-        plots[f"Trajectory from above{how}"] = plot({name: path[:, [0, 2]] for name, path in scores.paths.items()}, f"right{unit}", f"forward{unit}")
+        plots[f"Trajectory from above{how}"] = plot(
+            {name: path[:, [0, 2]] for name, path in scores.paths.items()}, f"right{unit}", f"forward{unit}"
+        )
     plots |= {title: plot({title: curve}, "seconds") for title, curve in scores.curves.items()}
-    shown = [result for result in scores.results if result.keypoints is not None or result.depth or result.features is not None]
+    shown = [
+        result
+        for result in scores.results
+        if result.keypoints is not None or result.depth or result.features is not None
+    ]
     pictures = {f"Outputs at {result.frame.stamp / 1e9:.2f} s": draw_all(result, np.zeros((0, 3))) for result in shown}
     write_report(folder, f"Evaluation of {name}", {name: scores.metrics}, plots, pictures)

@@ -59,20 +59,29 @@ class Scorer:
             self._motions.append((seconds, result.motion, pose))
         if result.depth and result.keypoints is not None:
             self._note(("depth", "against_landmarks"), against_landmarks(result.depth, result.keypoints))
-        if result.depth and depth is not None and frame.camera and (figures := score_depth(result.depth, depth, frame.camera)):
+        if (
+            result.depth
+            and depth is not None
+            and frame.camera
+            and (figures := score_depth(result.depth, depth, frame.camera))
+        ):
             self._crop = crop_name(frame.camera)
             self._depth_errors.append((seconds, figures["median_scaled"]["abs_rel"]))
             for scaling, values in figures.items():
                 self._note(("depth", scaling), values)
         if self._pending and pose is not None:
             self._score_pair(*self._pending, result, pose)
-        self._pending = (result, pose, depth) if pose is not None and (depth is not None or number % _PAIR_EVERY == 0) else None
+        self._pending = (
+            (result, pose, depth) if pose is not None and (depth is not None or number % _PAIR_EVERY == 0) else None
+        )
 
     def _note(self, group: tuple[str, ...], figures: dict[str, float]) -> None:
         for name, value in figures.items():
             self._values[(*group, name)].append(value)
 
-    def _score_pair(self, first: Result, first_pose: np.ndarray, depth: np.ndarray | None, second: Result, second_pose: np.ndarray) -> None:
+    def _score_pair(
+        self, first: Result, first_pose: np.ndarray, depth: np.ndarray | None, second: Result, second_pose: np.ndarray
+    ) -> None:
         camera, motion = first.frame.camera, rigid.inverse(second_pose) @ first_pose
         if camera is None or camera != second.frame.camera:
             return
@@ -90,7 +99,11 @@ class Scorer:
             self._score_motion()
         if self._depth_errors:
             assert self._true_depths
-            metrics["depth"] = {"truth": self._true_depths.source, "frames": len(self._depth_errors), "crop": self._crop}
+            metrics["depth"] = {
+                "truth": self._true_depths.source,
+                "frames": len(self._depth_errors),
+                "crop": self._crop,
+            }
             self._scores.curves["Depth error, median-scaled AbsRel"] = np.array(self._depth_errors)
         for (*groups, name), values in self._values.items():
             if groups == ["latency"]:
@@ -105,7 +118,10 @@ class Scorer:
 
     def _score_motion(self) -> None:
         scores, motions = self._scores, [motion for _, motion, _ in self._motions]
-        poses, states = np.array([motion.start_from_camera for motion in motions]), Counter(motion.state for motion in motions)
+        poses, states = (
+            np.array([motion.start_from_camera for motion in motions]),
+            Counter(motion.state for motion in motions),
+        )
         metric = 2 * sum(motion.metric for motion in motions) > len(motions)
         tracking: dict[str, Any] = {
             "scale_source": motions[-1].scale_source,
@@ -115,7 +131,11 @@ class Scorer:
         }
         if motions[-1].scale_source != "recorded":
             tracking["states"] = {state.value: states[state] for state in State}
-        if tracked := [(seconds, motion.inliers, motion.reprojection_error) for seconds, motion, _ in self._motions if motion.inliers]:
+        if tracked := [
+            (seconds, motion.inliers, motion.reprojection_error)
+            for seconds, motion, _ in self._motions
+            if motion.inliers
+        ]:
             _, tracking["median_inliers"], tracking["median_reprojection_error_px"] = np.median(tracked, 0).tolist()
             scores.curves["Inliers"] = np.array(tracked)[:, :2]
         scores.metrics["tracking"], scores.paths = tracking, {"estimate": poses[:, :3, 3]}
@@ -123,7 +143,10 @@ class Scorer:
             self._score_trajectory(self._true_poses.source, metric)
 
     def _score_trajectory(self, source: str, metric: bool) -> None:
-        scores, paired = self._scores, [(seconds, motion, pose) for seconds, motion, pose in self._motions if pose is not None]
+        scores, paired = (
+            self._scores,
+            [(seconds, motion, pose) for seconds, motion, pose in self._motions if pose is not None],
+        )
         if len(paired) < 3:
             raise InputError(f"the true poses in {source} cover only {len(paired)} of the frames' stamps")
         seconds, truth = np.array([each[0] for each in paired]), np.array([each[2] for each in paired])
@@ -133,9 +156,13 @@ class Scorer:
         figures, aligned = score_trajectory(np.array([motion.start_from_camera for motion in motions]), truth, metric)
         scores.metrics["trajectory"] = {"truth": source, **figures}
         scores.paths = {"truth": truth[:, :3, 3], "estimate": aligned[:, :3, 3]}
-        scores.curves["Position error after alignment, m"] = np.stack([seconds, np.linalg.norm(aligned[:, :3, 3] - truth[:, :3, 3], axis=1)], 1)
+        scores.curves["Position error after alignment, m"] = np.stack(
+            [seconds, np.linalg.norm(aligned[:, :3, 3] - truth[:, :3, 3], axis=1)], 1
+        )
         if metric:
             deviations = np.sqrt([np.diag(motion.twist_covariance) for motion in motions])
-            within = 100 * twist_coverage(np.array([motion.twist for motion in motions]), deviations, truth, seconds).mean(0)
+            within = 100 * twist_coverage(
+                np.array([motion.twist for motion in motions]), deviations, truth, seconds
+            ).mean(0)
             axes = dict(zip(("vx", "vy", "vz", "wx", "wy", "wz"), within.tolist(), strict=True))
             scores.metrics["twist_within_two_deviations_percent"] = {"all": float(within.mean()), **axes}

@@ -19,7 +19,12 @@ from defeat_ros.messages.poses import decode_link, decode_pose
 from defeat_ros.messages.store import frame_name, stamp_of
 from defeat_ros.recordings.bag import Bag
 
-_POSE_TYPES = (store.POSE, store.ODOMETRY, "geometry_msgs/msg/PoseWithCovarianceStamped", "geometry_msgs/msg/TransformStamped")
+_POSE_TYPES = (
+    store.POSE,
+    store.ODOMETRY,
+    "geometry_msgs/msg/PoseWithCovarianceStamped",
+    "geometry_msgs/msg/TransformStamped",
+)
 _SOUNDS_TRUE = re.compile(r"truth|(^|[/_])gt($|[/_])|vicon|mocap|optitrack|vrpn", re.IGNORECASE)
 _LONGEST_GAP = 250_000_000
 _DEPTH_REACH = 20_000_000
@@ -53,17 +58,29 @@ def _timed(source: str, poses: dict[int, np.ndarray]) -> TruePoses:
 def read_pose_file(path: Path, frames: int) -> TruePoses:
     """Of the optical frame. TUM: seconds, position, quaternion x y z w. KITTI: the twelve numbers of a 3x4 matrix."""
     try:
-        rows = [fields for line in path.read_text("utf-8-sig").splitlines() if (fields := line.partition("#")[0].replace(",", " ").split())]
+        rows = [
+            fields
+            for line in path.read_text("utf-8-sig").splitlines()
+            if (fields := line.partition("#")[0].replace(",", " ").split())
+        ]
         table = np.array(rows, float)
         if table.ndim != 2 or table.shape[1] not in (8, 12) or not np.isfinite(table).all():
             raise ValueError("each line must have 8 finite numbers (TUM) or 12 (KITTI)")
         if table.shape[1] == 8:
-            return _timed(path.name, {round(Decimal(row[0]) * 10**9): rigid.from_quaternion(each[1:4], each[4:]) for row, each in zip(rows, table, strict=True)})
+            return _timed(
+                path.name,
+                {
+                    round(Decimal(row[0]) * 10**9): rigid.from_quaternion(each[1:4], each[4:])
+                    for row, each in zip(rows, table, strict=True)
+                },
+            )
     except (OSError, ValueError, InvalidOperation) as error:
         raise InputError(f"cannot read poses from {path}: {one_line(error)}") from error
     if len(table) != frames:
         raise InputError(f"{path} has {len(table)} poses without stamps, but the recording has {frames} frames")
-    return TruePoses(path.name, None, np.array([rigid.transform(each[:, :3], each[:, 3]) for each in table.reshape(-1, 3, 4)]))
+    return TruePoses(
+        path.name, None, np.array([rigid.transform(each[:, :3], each[:, 3]) for each in table.reshape(-1, 3, 4)])
+    )
 
 
 def _only(candidates: list[str], what: str, option: str) -> str:
@@ -74,9 +91,13 @@ def _only(candidates: list[str], what: str, option: str) -> str:
 
 def find_poses(bag: Bag, topic: str, camera_frame: str, tree: FrameTree, ignore: tuple[str, ...]) -> TruePoses | None:
     """On `topic`; else on the one whose name says so, the only pose topic, or TF. `ignore` names topics and frames."""
-    candidates = sorted(name for name, kind in bag.topics.items() if kind in _POSE_TYPES and not name.startswith(ignore))
+    candidates = sorted(
+        name for name, kind in bag.topics.items() if kind in _POSE_TYPES and not name.startswith(ignore)
+    )
     if topic and topic not in (*candidates, "/tf"):
-        raise InputError(f"the truth '{topic}' is neither a file nor one of the bag's pose topics: {', '.join(candidates) or 'none'}")
+        raise InputError(
+            f"the truth '{topic}' is neither a file nor one of the bag's pose topics: {', '.join(candidates) or 'none'}"
+        )
     topic = topic or _only([name for name in candidates if _SOUNDS_TRUE.search(name)] or candidates, "pose", "--truth")
     if topic in ("", "/tf"):
         return _from_tf(bag, camera_frame, tree, ignore)
@@ -101,7 +122,11 @@ def _from_tf(bag: Bag, camera_frame: str, static: FrameTree, ignore: tuple[str, 
                 if topic == "/tf" and link.child == base:
                     top, top_from_base = latest.root(base)
                     poses[stamp_of(transform)] = top, top_from_base @ base_from_camera
-    return _timed(f"/tf, from {top}", {stamp: pose for stamp, (frame, pose) in poses.items() if frame == top}) if poses else None
+    return (
+        _timed(f"/tf, from {top}", {stamp: pose for stamp, (frame, pose) in poses.items() if frame == top})
+        if poses
+        else None
+    )
 
 
 class TrueDepths:
@@ -113,7 +138,9 @@ class TrueDepths:
             raise InputError(f"there are no depth images on {topic}; image topics: {', '.join(images)}")
         # A depth camera's own stream is from another viewpoint, unless its name says that it is aligned.
         candidates = [name for name in images if "depth" in name.lower() and not name.startswith(ignore)]
-        named = [name for name in candidates if _SOUNDS_TRUE.search(name)] or [name for name in candidates if re.search("aligned|registered", name)]
+        named = [name for name in candidates if _SOUNDS_TRUE.search(name)] or [
+            name for name in candidates if re.search("aligned|registered", name)
+        ]
         self.source = topic or _only(named, "depth", "--truth-depth")
         self._messages: Iterator[store.Message] = (message for _, _, message in bag.messages([self.source]))
         self._next = next(self._messages, None)

@@ -58,7 +58,9 @@ def sample(image: np.ndarray, pixels: np.ndarray) -> np.ndarray:
     if not pixels.size:
         return np.zeros((*pixels.shape[:-1], *image.shape[2:]), image.dtype)
     if len(pixels) > _MOST_ROWS:
-        return np.concatenate([sample(image, pixels[start : start + _MOST_ROWS]) for start in range(0, len(pixels), _MOST_ROWS)])
+        return np.concatenate(
+            [sample(image, pixels[start : start + _MOST_ROWS]) for start in range(0, len(pixels), _MOST_ROWS)]
+        )
     where = np.ascontiguousarray(pixels, np.float32).reshape(len(pixels), -1, 2)
     values = cv2.remap(image, where, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
     return values.reshape(*pixels.shape[:-1], *image.shape[2:])

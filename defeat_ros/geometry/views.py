@@ -28,7 +28,9 @@ class Layout:
         if self.mask is not None:
             (width, height), (mask_width, mask_height) = self.input_size, size_of(self.mask)
             if abs(width / height * mask_height / mask_width - 1) > 0.02:
-                raise InputError(f"the mask is {mask_width}x{mask_height}, another shape than the {width}x{height} image")
+                raise InputError(
+                    f"the mask is {mask_width}x{mask_height}, another shape than the {width}x{height} image"
+                )
 
     @functools.cached_property
     def working_camera(self) -> Camera:
@@ -39,7 +41,11 @@ class Layout:
     def small_camera(self) -> Camera:
         """A guess if there is no calibration: then only the features, which do not depend on it, are used."""
         width, height = self.small_size
-        return self.camera.resized(self.small_size).rectified() if self.camera else Camera(width, height, width, width, width / 2, height / 2)
+        return (
+            self.camera.resized(self.small_size).rectified()
+            if self.camera
+            else Camera(width, height, width, width, width / 2, height / 2)
+        )
 
     @functools.cached_property
     def working_usable(self) -> np.ndarray | None:

@@ -15,9 +15,13 @@ from defeat_ros.errors import InputError, one_line
 from defeat_ros.geometry.camera import Camera, Size
 from defeat_ros.messages.store import CAMERA_INFO, Message, header, make
 
-_IS_FISHEYE = {"": False, "none": False, "plumb_bob": False, "radtan": False, "rational_polynomial": False} | dict.fromkeys(
-    ("equidistant", "equi", "fisheye"), True
-)
+_IS_FISHEYE = {
+    "": False,
+    "none": False,
+    "plumb_bob": False,
+    "radtan": False,
+    "rational_polynomial": False,
+} | dict.fromkeys(("equidistant", "equi", "fisheye"), True)
 
 
 def info_topic_beside(image_topic: str) -> str:
@@ -33,7 +37,11 @@ def decode_camera(info: Message, image: Size, rectified: bool) -> Camera | None:
     """The camera that took an image of this size, or None if `info` holds no calibration."""
     k, p, d = (getattr(info, name if hasattr(info, name) else name.upper()) for name in "kpd")
     raw, projected = k[[0, 4, 2, 5]], p[[0, 5, 2, 6]]
-    usable = [each for each in ((projected, raw) if rectified else (raw, projected)) if np.isfinite(each).all() and min(each[:2]) > 0]
+    usable = [
+        each
+        for each in ((projected, raw) if rectified else (raw, projected))
+        if np.isfinite(each).all() and min(each[:2]) > 0
+    ]
     if not usable:
         return None
     coefficients, fisheye = ((), False) if rectified else _lens(info.distortion_model, d)
@@ -66,12 +74,38 @@ def _lens(model: str, coefficients: np.ndarray) -> tuple[tuple[float, ...], bool
 def _info(head: Message, size: Size, model: str, d: Iterable[float], k: Iterable[float], p: Iterable[float]) -> Message:
     distortion, matrix, projection = (np.array(list(each), float).ravel() for each in (d, k, p))
     roi = make("sensor_msgs/msg/RegionOfInterest", 0, 0, 0, 0, False)
-    return make(CAMERA_INFO, head, size[1], size[0], model, distortion, matrix.reshape(9), np.eye(3).ravel(), projection.reshape(12), 0, 0, roi)
+    return make(
+        CAMERA_INFO,
+        head,
+        size[1],
+        size[0],
+        model,
+        distortion,
+        matrix.reshape(9),
+        np.eye(3).ravel(),
+        projection.reshape(12),
+        0,
+        0,
+        roi,
+    )
 
 
 def encode_camera(head: Message, camera: Camera) -> Message:
-    model, count = ("equidistant", 4) if camera.fisheye else ("plumb_bob", 5) if len(camera.distortion) <= 5 else ("rational_polynomial", 8)
-    return _info(head, camera.size, model, (*camera.distortion, *[0.0] * count)[:count], camera.matrix, camera.matrix @ np.eye(3, 4))
+    model, count = (
+        ("equidistant", 4)
+        if camera.fisheye
+        else ("plumb_bob", 5)
+        if len(camera.distortion) <= 5
+        else ("rational_polynomial", 8)
+    )
+    return _info(
+        head,
+        camera.size,
+        model,
+        (*camera.distortion, *[0.0] * count)[:count],
+        camera.matrix,
+        camera.matrix @ np.eye(3, 4),
+    )
 
 
 def read_calibration(path: Path, image_topic: str = "") -> Message:
@@ -81,7 +115,9 @@ def read_calibration(path: Path, image_topic: str = "") -> Message:
         tree = yaml.load(path.expanduser().read_bytes().replace(b"%YAML:1.0", b""), yaml.BaseLoader)
         if "camera_matrix" in tree:
             size = int(tree["image_width"]), int(tree["image_height"])
-            d, p = (tree.get(key, {"data": [0] * 12})["data"] for key in ("distortion_coefficients", "projection_matrix"))
+            d, p = (
+                tree.get(key, {"data": [0] * 12})["data"] for key in ("distortion_coefficients", "projection_matrix")
+            )
             return _info(header(0, ""), size, tree.get("distortion_model", ""), d, tree["camera_matrix"]["data"], p)
         cameras = [tree] if "intrinsics" in tree else [each for each in tree.values() if "intrinsics" in each]
         if len(cameras) > 1:
@@ -93,7 +129,9 @@ def read_calibration(path: Path, image_topic: str = "") -> Message:
             raise InputError(f"{path}: the camera model '{camera['camera_model']}' is not supported, only pinhole")
         (fx, fy, cx, cy), (width, height) = map(float, camera["intrinsics"]), map(int, camera["resolution"])
         d = camera["distortion_coeffs" if "distortion_coeffs" in camera else "distortion_coefficients"]
-        return _info(header(0, ""), (width, height), camera["distortion_model"], d, [fx, 0, cx, 0, fy, cy, 0, 0, 1], [0] * 12)
+        return _info(
+            header(0, ""), (width, height), camera["distortion_model"], d, [fx, 0, cx, 0, fy, cy, 0, 0, 1], [0] * 12
+        )
     except KeyError as error:
         raise InputError(f"the calibration {path} lacks {error}") from error
     except (OSError, yaml.YAMLError, ValueError, TypeError, AttributeError) as error:

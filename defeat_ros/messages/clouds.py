@@ -9,7 +9,9 @@ from defeat_ros.data import Depth, Keypoints
 from defeat_ros.geometry.camera import ray_grid
 from defeat_ros.messages.store import CLOUD, Message, make
 
-KEYPOINT = np.dtype([*((name, "<f4") for name in ("x", "y", "z", "u", "v", "score")), ("track_id", "<i4"), ("descriptor", "<f4", 128)])
+KEYPOINT = np.dtype(
+    [*((name, "<f4") for name in ("x", "y", "z", "u", "v", "score")), ("track_id", "<i4"), ("descriptor", "<f4", 128)]
+)
 _COLOURED = np.dtype([(name, "<f4") for name in ("x", "y", "z", "rgb")])
 _DATATYPE = {"i": 5, "f": 7}
 
@@ -19,14 +21,20 @@ def _encode(header: Message, points: np.ndarray, dense: bool) -> Message:
         make("sensor_msgs/msg/PointField", name, offset, _DATATYPE[kind.base.kind], kind.itemsize // 4)
         for name, (kind, offset, *_) in (points.dtype.fields or {}).items()
     ]
-    return make(CLOUD, header, 1, len(points), fields, False, points.itemsize, points.nbytes, points.view(np.uint8), dense)
+    return make(
+        CLOUD, header, 1, len(points), fields, False, points.itemsize, points.nbytes, points.view(np.uint8), dense
+    )
 
 
 def encode_keypoints(header: Message, keypoints: Keypoints) -> Message:
     points = np.empty(len(keypoints), KEYPOINT)
     points["x"], points["y"], points["z"] = keypoints.points.T
     points["u"], points["v"] = keypoints.xy.T
-    points["score"], points["track_id"], points["descriptor"] = keypoints.scores, keypoints.track_ids, keypoints.descriptors
+    points["score"], points["track_id"], points["descriptor"] = (
+        keypoints.scores,
+        keypoints.track_ids,
+        keypoints.descriptors,
+    )
     return _encode(header, points, dense=False)
 
 

@@ -56,7 +56,9 @@ class Health:
     def encode(self, stamp: int, waiting: str = "") -> Message:
         recent, motion = list(self._recent), self._motion
         values: dict[str, object] = {
-            "rate_hz": round((len(recent) - 1) / (recent[-1][0] - recent[0][0]), 1) if len(recent) > 1 and not waiting else 0.0,
+            "rate_hz": round((len(recent) - 1) / (recent[-1][0] - recent[0][0]), 1)
+            if len(recent) > 1 and not waiting
+            else 0.0,
             "latency_ms": round(1000 * statistics.median(each for _, each in recent), 1) if recent else "",
             "processed_frames": self.processed,
             "dropped_frames": self.dropped,
@@ -64,7 +66,16 @@ class Health:
             "device": self._device,
         }
         if motion:
-            values |= {"tracking_state": motion.state.value, "scale_source": motion.scale_source, "metric": motion.metric, "inliers": motion.inliers}
+            values |= {
+                "tracking_state": motion.state.value,
+                "scale_source": motion.scale_source,
+                "metric": motion.metric,
+                "inliers": motion.inliers,
+            }
         pairs = [make("diagnostic_msgs/msg/KeyValue", key, str(value)) for key, value in values.items()]
         level, text = self.summary(waiting)
-        return make(DIAGNOSTICS, header(stamp, ""), [make("diagnostic_msgs/msg/DiagnosticStatus", level, self._name, text, self._device, pairs)])
+        return make(
+            DIAGNOSTICS,
+            header(stamp, ""),
+            [make("diagnostic_msgs/msg/DiagnosticStatus", level, self._name, text, self._device, pairs)],
+        )

@@ -10,14 +10,19 @@ import numpy as np
 
 from defeat_ros.errors import InputError
 from defeat_ros.geometry.images import check_size
-from defeat_ros.pictures import pack, unpack
 from defeat_ros.messages.store import COMPRESSED_IMAGE, IMAGE, Message, make
+from defeat_ros.pictures import pack, unpack
 
 _TO_RGB = {"mono": cv2.COLOR_GRAY2RGB, "bgr": cv2.COLOR_BGR2RGB, "rgba": cv2.COLOR_RGBA2RGB, "bgra": cv2.COLOR_BGRA2RGB}
 _CHANNELS = {"mono": 1, "rgb": 3, "bgr": 3, "rgba": 4, "bgra": 4}
 _OPENCV_ORDER = {1: "mono", 3: "bgr", 4: "bgra"}
 # OpenCV names a Bayer pattern by its second row and column, ROS by its first.
-_BAYER = {"rggb": cv2.COLOR_BayerBG2RGB, "bggr": cv2.COLOR_BayerRG2RGB, "gbrg": cv2.COLOR_BayerGR2RGB, "grbg": cv2.COLOR_BayerGB2RGB}
+_BAYER = {
+    "rggb": cv2.COLOR_BayerBG2RGB,
+    "bggr": cv2.COLOR_BayerRG2RGB,
+    "gbrg": cv2.COLOR_BayerGR2RGB,
+    "grbg": cv2.COLOR_BayerGB2RGB,
+}
 _PACKED_YUV = {
     "yuv422": cv2.COLOR_YUV2RGB_UYVY,
     "uyvy": cv2.COLOR_YUV2RGB_UYVY,
@@ -63,7 +68,9 @@ class ImageDecoder:
             encoding = _OPENCV_ORDER[int(plain[2])] + plain[1]
         named = re.fullmatch(r"(mono|rgba?|bgra?|bayer_(?:rggb|bggr|gbrg|grbg))(8|16)", encoding)
         if not named:
-            raise InputError(f"a {message.width}x{message.height} image in the encoding '{message.encoding}' is not supported")
+            raise InputError(
+                f"a {message.width}x{message.height} image in the encoding '{message.encoding}' is not supported"
+            )
         return self._to_rgb(_pixels(message, f"u{int(named[2]) // 8}", _CHANNELS.get(named[1], 1)), named[1])
 
     def from_file(self, content: np.ndarray, description: str = "") -> np.ndarray:

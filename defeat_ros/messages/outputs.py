@@ -29,7 +29,11 @@ class Topic(NamedTuple):
 _DEPTH_TOPICS = {"image": store.IMAGE, "camera_info": store.CAMERA_INFO, "color": store.IMAGE, "points": store.CLOUD}
 TOPICS = {
     "keypoints": Topic(store.CLOUD, Output.KEYPOINTS),
-    **{f"{prefix}/{name}": Topic(kind, Output.DEPTH) for prefix in ("depth", "relative_depth") for name, kind in _DEPTH_TOPICS.items()},
+    **{
+        f"{prefix}/{name}": Topic(kind, Output.DEPTH)
+        for prefix in ("depth", "relative_depth")
+        for name, kind in _DEPTH_TOPICS.items()
+    },
     "features/image": Topic(store.IMAGE, Output.FEATURES),
     "odom": Topic(store.ODOMETRY, Output.MOTION),
     "path": Topic(store.PATH, Output.MOTION),
@@ -77,7 +81,9 @@ class Encoder:
             if result.motion.at_origin:
                 self._path = _Path()
             poses = self._path.add(encode_pose(fixed, base.link.parent_from_child))
-            builders["odom"] = lambda: encode_odometry(frame.stamp, base.link, base.pose_covariance, base.twist, base.twist_covariance)
+            builders["odom"] = lambda: encode_odometry(
+                frame.stamp, base.link, base.pose_covariance, base.twist, base.twist_covariance
+            )
             if self._settings.odometry.publish_tf:
                 builders["/tf"] = lambda: encode_links(frame.stamp, [for_tf(base.link, self._frames)])
             builders["path"] = lambda: store.make(store.PATH, fixed, poses)

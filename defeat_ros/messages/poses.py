@@ -59,13 +59,26 @@ def encode_pose(head: Message, matrix: np.ndarray) -> Message:
 
 def encode_links(stamp: int, links: list[Link]) -> Message:
     transforms = [
-        _geometry("TransformStamped", header(stamp, link.parent), link.child, _placement("Transform", "Vector3", link.parent_from_child))
+        _geometry(
+            "TransformStamped",
+            header(stamp, link.parent),
+            link.child,
+            _placement("Transform", "Vector3", link.parent_from_child),
+        )
         for link in links
     ]
     return make(TF, transforms)
 
 
-def encode_odometry(stamp: int, link: Link, pose_covariance: np.ndarray, twist: np.ndarray, twist_covariance: np.ndarray) -> Message:
+def encode_odometry(
+    stamp: int, link: Link, pose_covariance: np.ndarray, twist: np.ndarray, twist_covariance: np.ndarray
+) -> Message:
     pose = _geometry("PoseWithCovariance", _placement("Pose", "Point", link.parent_from_child), pose_covariance.ravel())
     velocity = _geometry("Twist", *(_geometry("Vector3", *part.tolist()) for part in (twist[:3], twist[3:])))
-    return make(ODOMETRY, header(stamp, link.parent), link.child, pose, _geometry("TwistWithCovariance", velocity, twist_covariance.ravel()))
+    return make(
+        ODOMETRY,
+        header(stamp, link.parent),
+        link.child,
+        pose,
+        _geometry("TwistWithCovariance", velocity, twist_covariance.ravel()),
+    )

@@ -81,7 +81,9 @@ def read_disk(path: Path) -> Disk:
 def read_defeat(path: Path) -> tuple[PaperDeFeat, PaperOptions]:
     section = _section(path, ("model",), "DeFeat-Net")
     try:
-        options = PaperOptions(**{key: section[key] for key in PaperOptions.model_fields if section.get(key) is not None})
+        options = PaperOptions(
+            **{key: section[key] for key in PaperOptions.model_fields if section.get(key) is not None}
+        )
     except ValidationError as error:
         raise ModelError(f"{path} has settings that DeFeat-Net does not: {one_line(error)}") from error
     net = PaperDeFeat(options)
@@ -97,7 +99,9 @@ def download_disk(name: str) -> Path:
     try:
         path = Path(hf_hub_download("kornia/disk", file))
     except OSError as error:
-        raise ModelError(f"cannot download {file} from huggingface.co/kornia/disk: set keypoints.weights to a copy") from error
+        raise ModelError(
+            f"cannot download {file} from huggingface.co/kornia/disk: set keypoints.weights to a copy"
+        ) from error
     if file in _SHA256 and hashlib.sha256(path.read_bytes()).hexdigest() != _SHA256[file]:
         raise ModelError(f"{path} is not the authors' file: its SHA-256 differs. Delete it and try again")
     return path

@@ -108,7 +108,9 @@ def _offset(code: Tensor, other: Tensor, cell: Tensor) -> Tensor:
     return (CODE_SHARPNESS * cosines).softmax(-1) @ around.to(cosines.dtype)
 
 
-def _solve(source: Tensor, target: Tensor, inverse_depth: Tensor, weight: Tensor, cell: Tensor) -> tuple[Tensor, Tensor]:
+def _solve(
+    source: Tensor, target: Tensor, inverse_depth: Tensor, weight: Tensor, cell: Tensor
+) -> tuple[Tensor, Tensor]:
     """The motion that takes (B, N, 2) rays to their targets: Gauss-Newton under a narrowing Cauchy kernel."""
     motion = torch.eye(4, device=source.device).expand(len(source), 4, 4)
     unit = inverse_depth.detach().mean(1, keepdim=True)

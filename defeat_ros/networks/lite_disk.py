@@ -38,7 +38,9 @@ class LiteDisk(KeypointNet):
         return self.heat(at2 + context), [at4, at8, self.at16(at8)]
 
     def describe(self, maps: list[Tensor], x: Tensor, y: Tensor) -> Tensor:
-        columns = torch.cat([_interpolate(level, x, y, stride) for level, stride in zip(maps, _STRIDES, strict=True)], -1)
+        columns = torch.cat(
+            [_interpolate(level, x, y, stride) for level, stride in zip(maps, _STRIDES, strict=True)], -1
+        )
         return self.descriptor(columns) + self.shortcut(columns)
 
 

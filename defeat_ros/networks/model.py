@@ -62,7 +62,9 @@ class Model:
 
     def input_size(self, image: Size) -> Size:
         width, height = self.card.input_size
-        return size_with_area(image, width * height, self.net.side_multiple) if self.card.keep_aspect else (width, height)
+        return (
+            size_with_area(image, width * height, self.net.side_multiple) if self.card.keep_aspect else (width, height)
+        )
 
 
 def _locate(name: str | Path) -> Path:

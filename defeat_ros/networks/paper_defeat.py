@@ -80,7 +80,9 @@ class PoseNet(nn.Module):
 
 
 class _Unit(nn.Module):
-    def __init__(self, inputs: int, outputs: int, kernel: int, act: str | None, stride: int = 1, dilation: int = 1) -> None:
+    def __init__(
+        self, inputs: int, outputs: int, kernel: int, act: str | None, stride: int = 1, dilation: int = 1
+    ) -> None:
         super().__init__()
         padding = dilation * (kernel // 2)
         mode: Literal["reflect", "zeros"] = "reflect" if padding else "zeros"
@@ -95,7 +97,9 @@ class _Unit(nn.Module):
 class _Residual(nn.Module):
     def __init__(self, inputs: int, outputs: int, act: str, stride: int, dilation: int) -> None:
         super().__init__()
-        self.body = nn.Sequential(_Unit(inputs, outputs, 3, act, stride, dilation), _Unit(outputs, outputs, 3, None, 1, dilation))
+        self.body = nn.Sequential(
+            _Unit(inputs, outputs, 3, act, stride, dilation), _Unit(outputs, outputs, 3, None, 1, dilation)
+        )
         self.downsample = nn.Identity() if (stride, inputs) == (1, outputs) else _Unit(inputs, outputs, 1, None, stride)
 
     def forward(self, x: Tensor) -> Tensor:
@@ -168,4 +172,6 @@ class PaperDeFeat(DeFeatNet):
     ) -> tuple[Tensor, Tensor]:
         rotation, translation = comparison[0].float().chunk(2, 1)
         later_from_earlier = from_step(torch.cat([translation * inverse_depth.mean((2, 3)), rotation], 1))
-        return torch.where(other_is_later[:, None, None], later_from_earlier, invert(later_from_earlier)), torch.ones_like(rotation[:, 0])
+        return torch.where(
+            other_is_later[:, None, None], later_from_earlier, invert(later_from_earlier)
+        ), torch.ones_like(rotation[:, 0])

@@ -19,7 +19,9 @@ class _Block(nn.Module):
         self.length, self.outputs = len(plan), plan[-1][1]
         self.downsample = nn.Sequential()
         if stride > 1 or inputs != self.outputs:
-            self.downsample.extend([nn.Conv2d(inputs, self.outputs, 1, stride, bias=False), nn.BatchNorm2d(self.outputs)])
+            self.downsample.extend(
+                [nn.Conv2d(inputs, self.outputs, 1, stride, bias=False), nn.BatchNorm2d(self.outputs)]
+            )
 
     def forward(self, x: Tensor) -> Tensor:
         y = x

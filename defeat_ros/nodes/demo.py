@@ -30,7 +30,9 @@ def keep_to_this_machine() -> None:
     os.environ.pop("ROS_STATIC_PEERS", None)
     os.environ.pop("ROS_DISCOVERY_SERVER", None)
     local = {"ROS_LOCALHOST_ONLY": "1"} if os.environ.get("ROS_DISTRO") == "humble" else {}
-    os.environ.update(ROS_AUTOMATIC_DISCOVERY_RANGE="LOCALHOST", ROS_DOMAIN_ID=str(random.SystemRandom().randint(30, 100)), **local)
+    os.environ.update(
+        ROS_AUTOMATIC_DISCOVERY_RANGE="LOCALHOST", ROS_DOMAIN_ID=str(random.SystemRandom().randint(30, 100)), **local
+    )
 
 
 def start_executable(name: str, *arguments: str, **options: object) -> subprocess.Popen[str]:
@@ -42,7 +44,10 @@ def run_live(bag: Path, parameters: Path, recorded: Path) -> dict[str, int]:
     """Play `bag` into the node and record what a subscriber receives. Gives the count on each topic."""
     keep_to_this_machine()
     counts: dict[str, int] = defaultdict(int)
-    process, deadline = start_executable("perception", "--params-file", str(parameters)), time.monotonic() + _MOST_SECONDS
+    process, deadline = (
+        start_executable("perception", "--params-file", str(parameters)),
+        time.monotonic() + _MOST_SECONDS,
+    )
     try:
         with ros([]) as running, write_bag(recorded) as write:
             node = Node("demo")
@@ -55,7 +60,12 @@ def run_live(bag: Path, parameters: Path, recorded: Path) -> dict[str, int]:
             for name, (kind, _) in TOPICS.items():
                 topic = os.path.join(NAMESPACE, name)
                 listen(node, topic, kind, functools.partial(on_message, topic, kind), 20)
-            play(node, Bag(bag), lambda: running() and process.poll() is None and time.monotonic() < deadline, perception_is_ready(node))
+            play(
+                node,
+                Bag(bag),
+                lambda: running() and process.poll() is None and time.monotonic() < deadline,
+                perception_is_ready(node),
+            )
             if not running():
                 raise KeyboardInterrupt
             if process.poll() is not None or not counts:

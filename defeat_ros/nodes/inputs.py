@@ -64,7 +64,11 @@ class CameraInput:
     def _refresh(self) -> None:
         if not self._subscriptions:
             node = self._node
-            topics = {name: kinds[0] for name, kinds in node.get_topic_names_and_types() if node.get_publishers_info_by_topic(name)}
+            topics = {
+                name: kinds[0]
+                for name, kinds in node.get_topic_names_and_types()
+                if node.get_publishers_info_by_topic(name)
+            }
             try:
                 topic = choose_image_topic(topics, self._wanted)
                 self._connect(topic, topics[topic])
@@ -84,7 +88,10 @@ class CameraInput:
             self._deliver(Arrival(next(numbers), data, kind, stream, node.get_clock().now().nanoseconds, self._heard))
 
         info_topic = resolve(node, stream.info_topic)
-        self._subscriptions = [MatchedSubscription(node, info_topic, store.CAMERA_INFO, on_info, 1), MatchedSubscription(node, topic, kind, on_image, 10)]
+        self._subscriptions = [
+            MatchedSubscription(node, info_topic, store.CAMERA_INFO, on_info, 1),
+            MatchedSubscription(node, topic, kind, on_image, 10),
+        ]
         self._silence, self._heard = f"no images are arriving on {topic}", time.monotonic()
         node.get_logger().info(f"Reading {topic}, with the calibration from {self._settings.calibration or info_topic}")
 
@@ -96,5 +103,11 @@ def listen_to_robot(node: Node, robot: Robot, wheel_topic: str) -> None:
     listen(node, "/tf", store.TF, functools.partial(on_transforms, False), 100)
     listen(node, "/tf_static", store.TF, functools.partial(on_transforms, True), LATCHED)
     if wheel_topic:
-        wheels = MatchedSubscription(node, resolve(node, wheel_topic), store.ODOMETRY, lambda data: feed_wheels(robot, deserialise(data, store.ODOMETRY)), 50)
+        wheels = MatchedSubscription(
+            node,
+            resolve(node, wheel_topic),
+            store.ODOMETRY,
+            lambda data: feed_wheels(robot, deserialise(data, store.ODOMETRY)),
+            50,
+        )
         every(node, 0.2, wheels.refresh)

@@ -43,7 +43,9 @@ class Join:
     def _add(self, index: int, data: bytes, kind: str, arrival: Arrival | None = None) -> None:
         message = store.deserialise(data, kind)
         stamp = Time(nanoseconds=store.stamp_of(message)).to_msg()
-        self._inputs[index].signalMessage(SimpleNamespace(header=SimpleNamespace(stamp=stamp), content=arrival or message))
+        self._inputs[index].signalMessage(
+            SimpleNamespace(header=SimpleNamespace(stamp=stamp), content=arrival or message)
+        )
 
     def _joined(self, image: SimpleNamespace, keypoints: SimpleNamespace, depth: SimpleNamespace) -> None:
         values = decode_floats(depth.content)[..., 0]

@@ -56,7 +56,9 @@ def _run(name: str) -> int:
             finally:
                 node.destroy_node()
         except ModuleNotFoundError as error:
-            get_logger(name).fatal(f"{sys.executable} cannot import {error.name}. Build the workspace as docs/install.md says")
+            get_logger(name).fatal(
+                f"{sys.executable} cannot import {error.name}. Build the workspace as docs/install.md says"
+            )
             return 1
         except DefeatError as error:
             get_logger(name).fatal(str(error))

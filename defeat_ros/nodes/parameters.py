@@ -17,6 +17,8 @@ def declare_settings(node: Node) -> Settings:
     for name, field in FIELDS.items():
         if name in given:
             node.undeclare_parameter(name)
-        descriptor = ParameterDescriptor(description=field.description, additional_constraints=allowed(field), read_only=True)
+        descriptor = ParameterDescriptor(
+            description=field.description, additional_constraints=allowed(field), read_only=True
+        )
         node.declare_parameter(name, operator.attrgetter(name)(settings), descriptor, ignore_override=True)
     return settings

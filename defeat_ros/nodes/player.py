@@ -24,8 +24,14 @@ _IMAGES = (store.IMAGE, store.COMPRESSED_IMAGE)
 
 def play(node: Node, bag: Bag, running: Callable[[], bool], ready: Callable[[], bool], rate: float = 1.0) -> None:
     """Repeats the bag's first moment until `ready`, so that a starting node misses nothing, then plays on."""
-    kinds = {topic: kind for topic, kind in bag.topics.items() if kind in (*_IMAGES, store.CAMERA_INFO, store.TF, store.ODOMETRY)}
-    outlets = {topic: advertise(node, topic, kind, LATCHED if topic == "/tf_static" else 10) for topic, kind in kinds.items()}
+    kinds = {
+        topic: kind
+        for topic, kind in bag.topics.items()
+        if kind in (*_IMAGES, store.CAMERA_INFO, store.TF, store.ODOMETRY)
+    }
+    outlets = {
+        topic: advertise(node, topic, kind, LATCHED if topic == "/tf_static" else 10) for topic, kind in kinds.items()
+    }
     clock, executor = advertise(node, "/clock", _CLOCK), SingleThreadedExecutor()
     executor.add_node(node)
 

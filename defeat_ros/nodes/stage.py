@@ -57,7 +57,11 @@ class StageNode(Node):
             self.get_logger().warning(HOW_TO_GET_METRES)
         self.get_logger().info(f"Running on {self._perception.runtime.description}")
 
-        self._health = Health(self.get_fully_qualified_name(), self._perception.runtime.description, bool(self._outputs & (Output.DEPTH | Output.MOTION)))
+        self._health = Health(
+            self.get_fully_qualified_name(),
+            self._perception.runtime.description,
+            bool(self._outputs & (Output.DEPTH | Output.MOTION)),
+        )
         self._outlets = {
             topic: advertise(self, topic, kind, 100 if topic == "/tf" else 5)
             for topic, (kind, needs) in TOPICS.items()
@@ -71,7 +75,9 @@ class StageNode(Node):
         self._stale = 0
         self._reported, self._began = "", time.monotonic()
 
-        self._camera = CameraInput(self, settings.camera, self._join(settings.depth.max_range) if name == "odometry" else self._post)
+        self._camera = CameraInput(
+            self, settings.camera, self._join(settings.depth.max_range) if name == "odometry" else self._post
+        )
         if Output.MOTION in self._outputs:
             listen_to_robot(self, robot, settings.scale.wheel_topic)
             self.create_service(Trigger, "reset", self._on_reset)
@@ -138,7 +144,9 @@ class StageNode(Node):
             self._reset.clear()
             self._perception.reset()
 
-        topics = {topic for topic, outlet in self._outlets.items() if outlet.get_subscription_count() > (topic == "/tf")}
+        topics = {
+            topic for topic, outlet in self._outlets.items() if outlet.get_subscription_count() > (topic == "/tf")
+        }
         wanted = functools.reduce(operator.or_, (TOPICS[topic].needs for topic in topics), Output.NONE)
         # Keypoints and depth owe their scale to the odometry. Once begun, a trajectory is not given up.
         self._moving |= Output.MOTION in self._outputs and bool(wanted & ~Output.FEATURES)

@@ -22,7 +22,9 @@ def ros_type(kind: str) -> Any:
 
 def advertise(node: Node, topic: str, kind: str, qos: QoSProfile | int = 5) -> Publisher:
     """Reliable by default, which serves subscribers of either kind. `qos_overrides` parameters apply."""
-    return node.create_publisher(ros_type(kind), topic, qos, qos_overriding_options=QoSOverridingOptions.with_default_policies())
+    return node.create_publisher(
+        ros_type(kind), topic, qos, qos_overriding_options=QoSOverridingOptions.with_default_policies()
+    )
 
 
 def listen(node: Node, topic: str, kind: str, callback: Callable[[bytes], None], qos: QoSProfile | int) -> Any:
@@ -59,4 +61,7 @@ class MatchedSubscription:
             reliability=ReliabilityPolicy.RELIABLE if reliable else ReliabilityPolicy.BEST_EFFORT,
             durability=DurabilityPolicy.TRANSIENT_LOCAL if latched else DurabilityPolicy.VOLATILE,
         )
-        self._subscription, self._choice = listen(self._node, self._topic, self._kind, self._callback, qos), (reliable, latched)
+        self._subscription, self._choice = (
+            listen(self._node, self._topic, self._kind, self._callback, qos),
+            (reliable, latched),
+        )

@@ -74,7 +74,9 @@ def _linearise(problem: Problem, poses: np.ndarray, nearness: np.ndarray) -> np.
     return terms
 
 
-def _inertia(problem: Problem, poses: np.ndarray, origin: np.ndarray, free: int) -> tuple[np.ndarray, np.ndarray, float]:
+def _inertia(
+    problem: Problem, poses: np.ndarray, origin: np.ndarray, free: int
+) -> tuple[np.ndarray, np.ndarray, float]:
     """The robustly weighted Jacobian and residual of the inertia rows, and their cost."""
     factors, centres = problem.inertia[:, :-3], poses[:, :3, 3]
     residual = (factors @ rigid.apply(origin, centres) - problem.inertia[:, -3:]) @ origin[:3, :3]
@@ -95,7 +97,11 @@ def adjust(problem: Problem, poses: np.ndarray, free: int, widths: Sequence[floa
     prior_information = problem.prior_deviation**-2.0
 
     # All fixed frames share slot 0. Observations between the same two slots share one block of the normal equations.
-    slots, host_slot, frame_slot = np.eye(free + 1), np.maximum(problem.host - fixed + 1, 0), np.maximum(problem.frame - fixed + 1, 0)
+    slots, host_slot, frame_slot = (
+        np.eye(free + 1),
+        np.maximum(problem.host - fixed + 1, 0),
+        np.maximum(problem.frame - fixed + 1, 0),
+    )
     pair = host_slot[landmark] * (free + 1) + frame_slot
     order = np.argsort(pair, kind="stable")
     starts = np.unique(pair[order], return_index=True)[1]
@@ -110,7 +116,9 @@ def adjust(problem: Problem, poses: np.ndarray, free: int, widths: Sequence[floa
         terms = _linearise(problem, poses, nearness)
         squared, pull = (terms[6] ** 2).sum(0), (terms[6] * terms[7]).sum(0)
         # Depths move first: an error that a plausible change of depth explains is no sign of an outlier.
-        trial = (trust * (problem.prior - nearness) - per_landmark(weight * pull)) / (trust + per_landmark(weight * squared))
+        trial = (trust * (problem.prior - nearness) - per_landmark(weight * pull)) / (
+            trust + per_landmark(weight * squared)
+        )
         trial = np.maximum(trial, -nearness)
         terms[7] += terms[6] * trial[landmark]
         nearness, pull = nearness + trial, pull + squared * trial[landmark]
@@ -131,12 +139,22 @@ def adjust(problem: Problem, poses: np.ndarray, free: int, widths: Sequence[floa
         rows = (terms * np.sqrt(weight)).T[order]
         blocks = np.array([(flat := part.reshape(-1, 8)).T @ flat for part in np.split(rows, starts[1:])])
         hessian = np.tensordot(signs[:, :, None] * signs[:, None], blocks[:, :6, :6], (0, 0))
-        hessian = hessian.transpose(0, 2, 1, 3).reshape(6 * free, -1) - coupling.T @ (coupling * compliance[:, None]) + damping
+        hessian = (
+            hessian.transpose(0, 2, 1, 3).reshape(6 * free, -1)
+            - coupling.T @ (coupling * compliance[:, None])
+            + damping
+        )
         jacobian, residual, inertia_cost = _inertia(problem, poses, origin, free)
         hessian += jacobian.T @ jacobian
-        steps = -np.linalg.solve(hessian, (signs.T @ blocks[:, :6, 7]).ravel() + jacobian.T @ residual - coupling.T @ (gradient * compliance))
+        steps = -np.linalg.solve(
+            hessian, (signs.T @ blocks[:, :6, 7]).ravel() + jacobian.T @ residual - coupling.T @ (gradient * compliance)
+        )
         nearness = np.maximum(nearness - (gradient + coupling @ steps) * compliance, 0)
         poses[fixed:] = np.array([rigid.from_step(step) for step in steps.reshape(-1, 6)]) @ poses[fixed:]
 
-    cost = np.log1p((errors / widths[-1]) ** 2).sum() * (widths[-1] / PIXEL_NOISE) ** 2 + 4 * np.log1p(surprise / 4).sum()
-    return Solution(origin @ poses, nearness, information, errors, float(cost) + inertia_cost, np.linalg.inv(hessian)[-6:, -6:])
+    cost = (
+        np.log1p((errors / widths[-1]) ** 2).sum() * (widths[-1] / PIXEL_NOISE) ** 2 + 4 * np.log1p(surprise / 4).sum()
+    )
+    return Solution(
+        origin @ poses, nearness, information, errors, float(cost) + inertia_cost, np.linalg.inv(hessian)[-6:, -6:]
+    )

@@ -19,12 +19,16 @@ _MEMORY = 0.6
 _MOST_CHANGE = 0.3
 
 
-def _spread(where: np.ndarray, values: np.ndarray, weights: np.ndarray, shape: tuple[int, int], blur: tuple[float, float, float]) -> np.ndarray:
+def _spread(
+    where: np.ndarray, values: np.ndarray, weights: np.ndarray, shape: tuple[int, int], blur: tuple[float, float, float]
+) -> np.ndarray:
     """A (rows, columns, layers) grid of the weighted means of values at (N, 3) positions x, y, layer."""
     across, deep, shrinkage = blur
     x, y, layer = (
         np.exp(-0.5 * ((np.arange(count, dtype=np.float32) - position[:, None]) / deviation) ** 2)
-        for count, position, deviation in zip((shape[1], shape[0], _LAYERS), where.T, (across, across, deep), strict=True)
+        for count, position, deviation in zip(
+            (shape[1], shape[0], _LAYERS), where.T, (across, across, deep), strict=True
+        )
     )
     columns = (y[:, :, None] * layer[:, None]).reshape(len(where), -1)
     total, weight = ((x.T * factor.astype(np.float32)) @ columns for factor in (weights * values, weights))
@@ -36,7 +40,9 @@ def _read(grid: np.ndarray, x: np.ndarray, y: np.ndarray, layer: np.ndarray) -> 
     rows = grid.shape[0]
     atlas = np.ascontiguousarray(grid.transpose(2, 0, 1)).reshape(-1, grid.shape[1])
     lower = np.minimum(np.floor(layer), _LAYERS - 2)
-    below, above = (cv2.remap(atlas, x, y + rows * each, cv2.INTER_LINEAR).reshape(x.shape) for each in (lower, lower + 1))
+    below, above = (
+        cv2.remap(atlas, x, y + rows * each, cv2.INTER_LINEAR).reshape(x.shape) for each in (lower, lower + 1)
+    )
     return below + (layer - lower) * (above - below)
 
 

@@ -64,5 +64,7 @@ class EgoMotion:
         # While a source of metres has no good value, a length could only be mistaken for metres.
         if self.scale.metric or self.scale.source == "none":
             placed = tracked & seen.measured
-            points[seen.keypoints[placed]] = homogeneous(seen.rays[placed]) * self.scale.unit / seen.nearness[placed, None]
+            points[seen.keypoints[placed]] = (
+                homogeneous(seen.rays[placed]) * self.scale.unit / seen.nearness[placed, None]
+            )
         return replace(keypoints, points=points, track_ids=track_ids)

@@ -79,7 +79,10 @@ def measure_height(baseline: Baseline, down: np.ndarray, scene_depth: float) -> 
     pixels = pixel_grid((camera.width // 3, camera.height // 3)).reshape(-1, 2) * 3
     rays = homogeneous(camera.rectified().rays(pixels))
     drop, side = rays @ down, np.cross(down, [0, 0, 1])
-    on_ground = np.flatnonzero((np.abs(rays @ side) <= _HALF_WIDTH * drop * np.linalg.norm(side)) & (_REACH * drop > np.linalg.norm(rays, axis=1)))
+    on_ground = np.flatnonzero(
+        (np.abs(rays @ side) <= _HALF_WIDTH * drop * np.linalg.norm(side))
+        & (_REACH * drop > np.linalg.norm(rays, axis=1))
+    )
     rays = rays[on_ground[:: len(on_ground) // _MOST_POINTS + 1]]
     pixels = camera.pixels(rays[:, :2])
     visible = baseline.later.sees(pixels, 4)

@@ -5,7 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 
-def mutual_neighbours(first: np.ndarray, second: np.ndarray, least_cosine: float = -1.0) -> tuple[np.ndarray, np.ndarray]:
+def mutual_neighbours(
+    first: np.ndarray, second: np.ndarray, least_cosine: float = -1.0
+) -> tuple[np.ndarray, np.ndarray]:
     """Indices into two sets of unit descriptors, of the pairs in which each is the other's nearest."""
     if not len(first) or not len(second):
         return np.zeros(0, int), np.zeros(0, int)

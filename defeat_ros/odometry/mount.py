@@ -28,7 +28,9 @@ def base_motion(motion: Motion, camera_frame: str, frames: FrameTree, settings: 
     base = settings.base_frame or frames.root(camera_frame)[0]
     base_from_camera = frames.lookup(base, camera_frame)
     if base_from_camera is None:
-        raise InputError(f"no static transforms join odometry.base_frame '{base}' to the camera's frame '{camera_frame}'")
+        raise InputError(
+            f"no static transforms join odometry.base_frame '{base}' to the camera's frame '{camera_frame}'"
+        )
     if motion.scale_source == "none":
         base_from_camera = rigid.scaled(base_from_camera, 0)  # The mount's metres cannot be added to another unit.
     odom_from_start = rigid.BODY_FROM_OPTICAL if base == camera_frame else base_from_camera
@@ -47,4 +49,6 @@ def base_motion(motion: Motion, camera_frame: str, frames: FrameTree, settings: 
 
 def for_tf(link: Link, frames: FrameTree) -> Link:
     """A frame may have only one parent, so if the base has one, our fixed frame becomes its child."""
-    return Link(link.child, link.parent, rigid.inverse(link.parent_from_child)) if frames.has_parent(link.child) else link
+    return (
+        Link(link.child, link.parent, rigid.inverse(link.parent_from_child)) if frames.has_parent(link.child) else link
+    )

@@ -49,7 +49,9 @@ def cut(image: np.ndarray, xy: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return patches, np.linalg.inv(hessian + damping) @ weighted
 
 
-def align(image: np.ndarray, patches: np.ndarray, solvers: np.ndarray, warps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def align(
+    image: np.ndarray, patches: np.ndarray, solvers: np.ndarray, warps: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """Refine (N, 2, 3) warps from patch to image. Also gives the correlation that each reaches."""
     warps, correlation, moving = warps.astype(np.float32), np.zeros(len(warps), np.float32), np.arange(len(warps))
     for _ in range(6):
@@ -57,7 +59,9 @@ def align(image: np.ndarray, patches: np.ndarray, solvers: np.ndarray, warps: np
             break
         current = warps[moving]
         points = (current.reshape(-1, 3) @ _POINTS.T).reshape(len(moving), 2, -1)
-        seen = _normalised(cv2.remap(image, points[:, 0], points[:, 1], cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE))[0]
+        seen = _normalised(
+            cv2.remap(image, points[:, 0], points[:, 1], cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+        )[0]
         correlation[moving] = (seen * patches) @ _WEIGHT
         change = (solvers @ seen[..., None]).reshape(-1, 2, 3)
         warps[moving] = current - current[..., :2] @ change

@@ -50,9 +50,20 @@ def agrees(solution: Solution) -> np.ndarray:
 
 def _from_landmarks(window: Window, matches: Matches) -> Iterator[np.ndarray]:
     nearness = window.landmarks.nearness[matches.rows]
-    points = window.points(window.poses[-1])[matches.rows] / np.maximum(nearness, 1e-2 * nearness.mean() + 1e-9)[:, None]
+    points = (
+        window.points(window.poses[-1])[matches.rows] / np.maximum(nearness, 1e-2 * nearness.mean() + 1e-9)[:, None]
+    )
     found, turn, shift, _ = cv2.solvePnPRansac(
-        points, matches.rays, np.eye(3), np.zeros(4), None, None, False, 200, 2 * TOLERANCE / matches.focal, flags=cv2.SOLVEPNP_AP3P
+        points,
+        matches.rays,
+        np.eye(3),
+        np.zeros(4),
+        None,
+        None,
+        False,
+        200,
+        2 * TOLERANCE / matches.focal,
+        flags=cv2.SOLVEPNP_AP3P,
     )
     if found:
         yield window.poses[-1] @ rigid.inverse(rigid.from_step(np.concatenate([shift, turn]).ravel()))
@@ -65,13 +76,18 @@ def _from_last_keyframe(window: Window, matches: Matches) -> Iterator[np.ndarray
     if front.sum() < LEAST_INLIERS:
         return
     before, after = points[front, :2] / points[front, 2:], matches.rays[front]
-    essential, inliers = cv2.findEssentialMat(before, after, np.eye(3), cv2.USAC_DEFAULT, 0.99, 1.5 / matches.focal, 200)
+    essential, inliers = cv2.findEssentialMat(
+        before, after, np.eye(3), cv2.USAC_DEFAULT, 0.99, 1.5 / matches.focal, 200
+    )
     if essential is None or essential.shape != (3, 3):
         return
     *rotations, direction = cv2.decomposeEssentialMat(essential)
     rotation, keep = max(rotations, key=np.trace), inliers.ravel() > 0
     nearness = (window.landmarks.nearness[matches.rows][front] / points[front, 2])[keep]
     seen = homogeneous(after[keep])
-    flow, lever = np.cross(seen, homogeneous(before[keep]) @ rotation.T), np.cross(seen, direction.ravel()) * nearness[:, None]
+    flow, lever = (
+        np.cross(seen, homogeneous(before[keep]) @ rotation.T),
+        np.cross(seen, direction.ravel()) * nearness[:, None],
+    )
     length = np.median(-(flow * lever).sum(1) / ((lever * lever).sum(1) + 1e-12))
     yield window.poses[-1] @ rigid.inverse(rigid.transform(rotation, length * direction))

@@ -39,7 +39,11 @@ class RefinedOdometry:
 
     def __call__(self, view: View, posenet: PoseNet) -> Step:
         image = patches.smooth(view.grey)
-        step = self._start(view, image) if self._last is None else self._continue(view, image, functools.cache(posenet), *self._last)
+        step = (
+            self._start(view, image)
+            if self._last is None
+            else self._continue(view, image, functools.cache(posenet), *self._last)
+        )
         self._last = view, step
         return step
 
@@ -55,9 +59,13 @@ class RefinedOdometry:
             motion = posenet()
             return None if motion is None else last.map_from_camera @ rigid.scaled(motion, last.map_from_learnt)
 
-        change = speed_change(float(np.linalg.norm(self._velocity[:3])), last.scene_depth, (view.stamp - self._measured) / 1e9)
+        change = speed_change(
+            float(np.linalg.norm(self._velocity[:3])), last.scene_depth, (view.stamp - self._measured) / 1e9
+        )
         deviation = np.inf if last.state is State.STARTING else elapsed * change
-        coasting = Coasting(last.map_from_camera @ rigid.from_step(self._velocity * min(elapsed, _LONGEST_COAST)), deviation)
+        coasting = Coasting(
+            last.map_from_camera @ rigid.from_step(self._velocity * min(elapsed, _LONGEST_COAST)), deviation
+        )
         tracks = track(self._window, view, image, previous, coasting, guess)
         if tracks is None:
             step = _blind(view, posenet, last, coasting)
@@ -68,7 +76,9 @@ class RefinedOdometry:
         elif last.state in (State.LOST, State.POSENET_ONLY):
             # The map may have been found again somewhere else. That is a correction, not a motion.
             blind, step = _blind(view, posenet, last, coasting), self._advance(view, image, tracks, previous, last)
-            step = replace(step, previous_from_current=blind.previous_from_current, covariance=blind.covariance, drifts=True)
+            step = replace(
+                step, previous_from_current=blind.previous_from_current, covariance=blind.covariance, drifts=True
+            )
         else:
             step = self._advance(view, image, tracks, previous, last)
             self._velocity, self._measured = rigid.to_step(step.previous_from_current) / elapsed, view.stamp
@@ -81,24 +91,41 @@ class RefinedOdometry:
         motion = rigid.inverse(last.map_from_camera) @ pose
         nearness = float(np.median(tracks.nearness)) + 1e-3 / last.scene_depth
         parallax = np.linalg.norm(pose[:3, 3] - window.poses[-1, :3, 3]) * nearness
-        is_keyframe = bool(parallax > LEAST_PARALLAX or len(tracks.rows) < max(0.6 * self._at_keyframe, 3 * LEAST_INLIERS))
+        is_keyframe = bool(
+            parallax > LEAST_PARALLAX or len(tracks.rows) < max(0.6 * self._at_keyframe, 3 * LEAST_INLIERS)
+        )
         if is_keyframe:
             window.landmarks.nearness[tracks.rows] = tracks.nearness
             window.add_keyframe(view.stamp, pose, tracks.rows, tracks.rays, tracks.noise)
             window.adjust(view.camera.focal, tracks.width, 1 / nearness)
-            pose, baseline = window.poses[-1], Baseline(self._keyframe, view, rigid.inverse(window.poses[-2]) @ window.poses[-1])
+            pose, baseline = (
+                window.poses[-1],
+                Baseline(self._keyframe, view, rigid.inverse(window.poses[-2]) @ window.poses[-1]),
+            )
             if previous is self._keyframe:
                 motion = baseline.earlier_from_later
 
         marks, z = window.landmarks, np.maximum(window.points(pose)[tracks.rows, 2], 0.05)
         with np.errstate(divide="ignore"):
             deviation = marks.information[tracks.rows] ** -0.5 / z**2
-        sightings = Sightings(marks.id[tracks.rows], tracks.keypoints, tracks.rays, marks.nearness[tracks.rows] / z, deviation)
+        sightings = Sightings(
+            marks.id[tracks.rows], tracks.keypoints, tracks.rays, marks.nearness[tracks.rows] / z, deviation
+        )
         map_from_learnt, disagreement = _compare_with_learnt(view, sightings, last)
         covariance = tracks.covariance * max(tracks.error / PIXEL_NOISE, 0.3) ** 2
         step = Step(
-            State.TRACKING, pose, motion, covariance, 1 / nearness, map_from_learnt, disagreement,
-            is_keyframe, sightings, baseline, len(tracks.rows), tracks.error / view.camera.focal,
+            State.TRACKING,
+            pose,
+            motion,
+            covariance,
+            1 / nearness,
+            map_from_learnt,
+            disagreement,
+            is_keyframe,
+            sightings,
+            baseline,
+            len(tracks.rows),
+            tracks.error / view.camera.focal,
         )
         return self._populate(step, view, image) if is_keyframe else step
 
@@ -108,7 +135,9 @@ class RefinedOdometry:
         window.prune()
         taken = window.landmarks.pixel[window.landmarks.current]
         candidates = np.setdiff1d(fresh_keypoints(view, image, taken), old.keypoints)
-        new, keypoints = new_landmarks(view, image, candidates, len(window.poses) - 1, step.map_from_learnt, self.next_id)
+        new, keypoints = new_landmarks(
+            view, image, candidates, len(window.poses) - 1, step.map_from_learnt, self.next_id
+        )
         window.landmarks += new
         self._keyframe, self._at_keyframe, self.next_id = view, len(old.ids) + len(new), self.next_id + len(new)
         added = (new.id, keypoints, new.ray, new.nearness, np.full(len(new), np.inf))
@@ -133,5 +162,8 @@ def _compare_with_learnt(view: View, sightings: Sightings, last: Step) -> tuple[
     if not chosen.any():
         return last.map_from_learnt, np.inf
     ratios = np.log(view.learnt_nearness(sightings.rays[chosen]) / sightings.nearness[chosen])
-    centre = np.median(ratios)
-    return last.map_from_learnt * float(np.clip(np.exp(centre) / last.map_from_learnt, 0.8, 1.25)), float(np.median(np.abs(ratios - centre))) if enough else np.inf
+    centre, depths = np.median(ratios), np.log(sightings.nearness[chosen])
+    disagreement = np.median(np.abs(ratios - centre)) / (np.median(np.abs(depths - np.median(depths))) + 1e-9)
+    return last.map_from_learnt * float(np.clip(np.exp(centre) / last.map_from_learnt, 0.8, 1.25)), float(
+        disagreement
+    ) if enough else np.inf

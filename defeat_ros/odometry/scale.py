@@ -20,7 +20,7 @@ _TURN_DRIFT = 0.2
 _BLIND_DRIFT = 0.05
 _MOST_DEVIATION = 0.25
 """A scale that is less certain than this is not called metric."""
-_RELIABLE_DEPTH = 0.1
+_RELIABLE_DEPTH = 0.3
 """The `Step.disagreement` up to which learnt depth may hold the scale."""
 
 
@@ -37,7 +37,15 @@ class ScaleSources:
 
     @property
     def name(self) -> str:
-        return "wheels" if self.wheels else "camera height" if self.camera_height else "model" if self.metric_model else "none"
+        return (
+            "wheels"
+            if self.wheels
+            else "camera height"
+            if self.camera_height
+            else "model"
+            if self.metric_model
+            else "none"
+        )
 
 
 class Scale:
@@ -95,10 +103,16 @@ class Scale:
                 self._variance += min(abs(surprise) / 4, 0.1) ** 2
         else:
             gain = self._variance / (self._variance + variance)
-            self._logarithm, self._variance, self._rejected = self._logarithm + gain * surprise, (1 - gain) * self._variance, 0
+            self._logarithm, self._variance, self._rejected = (
+                self._logarithm + gain * surprise,
+                (1 - gain) * self._variance,
+                0,
+            )
 
 
-def _from_wheels(baseline: Baseline, wheels: Callable[[int], np.ndarray | None], scene_depth: float) -> tuple[float, float] | None:
+def _from_wheels(
+    baseline: Baseline, wheels: Callable[[int], np.ndarray | None], scene_depth: float
+) -> tuple[float, float] | None:
     before, after = wheels(baseline.earlier.stamp), wheels(baseline.later.stamp)
     seen = float(np.linalg.norm(baseline.earlier_from_later[:3, 3]))
     if before is None or after is None or seen < 0.01 * scene_depth:

@@ -46,7 +46,12 @@ class Tracks:
 
 
 def track(
-    window: Window, view: View, image: np.ndarray, previous: View, coasting: Coasting, posenet: Callable[[], np.ndarray | None]
+    window: Window,
+    view: View,
+    image: np.ndarray,
+    previous: View,
+    coasting: Coasting,
+    posenet: Callable[[], np.ndarray | None],
 ) -> Tracks | None:
     """`image` is the view's, smoothed. Updates what the landmarks remember of their last sighting."""
     marks, camera = window.landmarks, view.camera
@@ -74,10 +79,21 @@ def track(
     starts = np.concatenate([slopes[rows] @ marks.shape[rows], pixels[rows, :, None]], 2)
     warps, correlation = patches.align(image, marks.patch[rows], marks.solver[rows], starts)
     area = warps[:, 0, 0] * warps[:, 1, 1] - warps[:, 0, 1] * warps[:, 1, 0]
-    refined = (correlation > _LEAST_CORRELATION) & (np.hypot(*(warps[..., 2] - pixels[rows]).T) < 3) & (area > 0.25) & (area < 6)
+    refined = (
+        (correlation > _LEAST_CORRELATION)
+        & (np.hypot(*(warps[..., 2] - pixels[rows]).T) < 3)
+        & (area > 0.25)
+        & (area < 6)
+    )
     pixels[rows[refined]] = warps[refined, :, 2]
     marks.shape[rows[refined]] = np.linalg.solve(slopes[rows[refined]], warps[refined, :, :2])
-    noise = np.where(refined, np.minimum(np.hypot(_LEAST_NOISE, _SLIP_NOISE * patches.slip(marks.solver[rows], correlation)), _UNREFINED_NOISE), _UNREFINED_NOISE)
+    noise = np.where(
+        refined,
+        np.minimum(
+            np.hypot(_LEAST_NOISE, _SLIP_NOISE * patches.slip(marks.solver[rows], correlation)), _UNREFINED_NOISE
+        ),
+        _UNREFINED_NOISE,
+    )
     rays = camera.rays(pixels[rows])
     # A keypoint alone is good to a pixel, which is worth having only while sharp tracks are scarce.
     keep = (refined | (matched[rows] & (refined.sum() < 150))) & np.isfinite(rays[:, 0])
@@ -88,7 +104,12 @@ def track(
         marks.missed[expected] += (view.stamp - previous.stamp) / 1e9
     if len(rows) < LEAST_INLIERS:
         return None
-    solution = adjust(window.placing(rows, rays, noise, camera.focal, coasting), np.concatenate([window.poses, pose[None]]), 1, (3.0, 1.2, 0.6, 0.6))
+    solution = adjust(
+        window.placing(rows, rays, noise, camera.focal, coasting),
+        np.concatenate([window.poses, pose[None]]),
+        1,
+        (3.0, 1.2, 0.6, 0.6),
+    )
     width = float(np.clip(2.5 * np.median(solution.errors), 0.4, 1.0))
     good = solution.errors < 3 * width
     if good.sum() < max(LEAST_INLIERS, 0.3 * len(rows)) or not np.isfinite(solution.poses).all():
@@ -97,7 +118,17 @@ def track(
     marks.current[rows], marks.missed[rows], marks.pixel[rows] = True, 0, pixels[rows]
     renewed = rows[matched[rows]]
     marks.descriptor[renewed] = view.descriptors[keypoint[renewed]]
-    return Tracks(solution.poses[-1], solution.covariance, rows, keypoint[rows], rays[good], noise[good], solution.nearness[good], error, width)
+    return Tracks(
+        solution.poses[-1],
+        solution.covariance,
+        rows,
+        keypoint[rows],
+        rays[good],
+        noise[good],
+        solution.nearness[good],
+        error,
+        width,
+    )
 
 
 def _project(window: Window, map_from_camera: np.ndarray, camera: Camera) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -114,7 +145,16 @@ def _follow(before: np.ndarray, after: np.ndarray, pixels: np.ndarray, guesses: 
         return guesses
     stop = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 8, 0.1)
     moved, found, _ = cv2.calcOpticalFlowPyrLK(
-        before, after, pixels.astype(np.float32), guesses.astype(np.float32), None, None, (16, 16), 1, stop, cv2.OPTFLOW_USE_INITIAL_FLOW
+        before,
+        after,
+        pixels.astype(np.float32),
+        guesses.astype(np.float32),
+        None,
+        None,
+        (16, 16),
+        1,
+        stop,
+        cv2.OPTFLOW_USE_INITIAL_FLOW,
     )
     return np.where(found > 0, moved, guesses)
 
@@ -135,7 +175,9 @@ def _best_in_empty_cells(view: View, sharp: np.ndarray, taken: np.ndarray, side:
     x, y = (np.clip(taken, 0, np.subtract(view.camera.size, 1)) / side * 4).astype(int).T
     occupied[y, x] = 1
     x, y = (view.xy / side * 4).astype(int).T
-    free = np.flatnonzero((cv2.dilate(occupied, np.ones((5, 5), np.uint8))[y, x] == 0) & sharp & view.sees(view.xy, patches.RADIUS + 1))
+    free = np.flatnonzero(
+        (cv2.dilate(occupied, np.ones((5, 5), np.uint8))[y, x] == 0) & sharp & view.sees(view.xy, patches.RADIUS + 1)
+    )
     return free[np.unique(y[free] // 4 * occupied.shape[1] + x[free] // 4, return_index=True)[1]]
 
 

@@ -37,7 +37,9 @@ class Trajectory:
         unit = 0.0 if scale.waiting else scale.unit
         motion = rigid.scaled(step.previous_from_current, unit)
         if not scale.waiting:
-            self._goal = self._goal + unit * self._start_from_map[:3, :3] @ (step.map_from_camera[:3, 3] - self._counted)
+            self._goal = self._goal + unit * self._start_from_map[:3, :3] @ (
+                step.map_from_camera[:3, 3] - self._counted
+            )
             self._counted = step.map_from_camera[:3, 3]
         goal = rigid.transform((self._start_from_map @ step.map_from_camera)[:3, :3], self._goal)
 
@@ -67,8 +69,15 @@ class Trajectory:
             shake = np.diag(np.repeat([0, _SHAKE * np.nan_to_num(step.reprojection_error)], 3) ** 2)
             twist_covariance = _with_scale_error((noise + shake) / elapsed**2, twist[:3], scale)
         return Motion(
-            self.pose, pose_covariance, twist, twist_covariance, step.state, scale.metric, scale.source,
-            step.inliers, step.reprojection_error * focal,
+            self.pose,
+            pose_covariance,
+            twist,
+            twist_covariance,
+            step.state,
+            scale.metric,
+            scale.source,
+            step.inliers,
+            step.reprojection_error * focal,
         )
 
 

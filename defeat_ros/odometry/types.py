@@ -89,7 +89,7 @@ class Step:
     map_from_learnt: float
     """The map's units in one unit of DispNet's depth."""
     disagreement: float = 0.0
-    """How far DispNet's depth is from the landmarks' once scaled: the median of the absolute log ratio."""
+    """The share of the landmarks' spread in log depth that DispNet, once scaled, does not explain."""
     drifts: bool = True
     """False if the next frame is placed against the same keyframes, so that this frame's error is not inherited."""
     sightings: Sightings = field(default_factory=Sightings)

@@ -54,7 +54,9 @@ class Landmarks:
         return Landmarks(*(getattr(self, column.name)[rows] for column in fields(self)))
 
     def __add__(self, other: Landmarks) -> Landmarks:
-        return Landmarks(*(np.concatenate([getattr(each, column.name) for each in (self, other)]) for column in fields(self)))
+        return Landmarks(
+            *(np.concatenate([getattr(each, column.name) for each in (self, other)]) for column in fields(self))
+        )
 
     @property
     def deviation(self) -> np.ndarray:
@@ -84,21 +86,44 @@ class Window:
         """(M, 3): each landmark in a camera's frame, times its nearness, so that infinity is no special case."""
         marks = self.landmarks
         camera_from_host = (rigid.inverse(map_from_camera) @ self.poses)[marks.host, :3]
-        return np.einsum("mij,mj->mi", camera_from_host, np.column_stack([homogeneous(marks.ray + offset), marks.nearness]))
+        return np.einsum(
+            "mij,mj->mi", camera_from_host, np.column_stack([homogeneous(marks.ray + offset), marks.nearness])
+        )
 
-    def placing(self, rows: np.ndarray, rays: np.ndarray, noise: np.ndarray, focal: float, coasting: Coasting) -> Problem:
+    def placing(
+        self, rows: np.ndarray, rays: np.ndarray, noise: np.ndarray, focal: float, coasting: Coasting
+    ) -> Problem:
         """The problem of placing one more frame, which sees these landmarks on these rays."""
         marks, frame = self.landmarks, np.full(len(rows), len(self.poses))
         nearness = marks.nearness[rows]
-        inertia = np.concatenate([np.zeros(len(self.poses)), [1], coasting.map_from_camera[:3, 3]])[None] / coasting.deviation
-        return Problem(marks.host[rows], marks.ray[rows], nearness, nearness, marks.deviation[rows], frame, np.arange(len(rows)), rays, noise, focal, inertia)
+        inertia = (
+            np.concatenate([np.zeros(len(self.poses)), [1], coasting.map_from_camera[:3, 3]])[None] / coasting.deviation
+        )
+        return Problem(
+            marks.host[rows],
+            marks.ray[rows],
+            nearness,
+            nearness,
+            marks.deviation[rows],
+            frame,
+            np.arange(len(rows)),
+            rays,
+            noise,
+            focal,
+            inertia,
+        )
 
-    def add_keyframe(self, stamp: int, map_from_camera: np.ndarray, rows: np.ndarray, rays: np.ndarray, noise: np.ndarray) -> None:
+    def add_keyframe(
+        self, stamp: int, map_from_camera: np.ndarray, rows: np.ndarray, rays: np.ndarray, noise: np.ndarray
+    ) -> None:
         """Rows keep their numbers until `prune`."""
         if len(self.poses) == LENGTH:
             self._drop_oldest()
         self.landmarks.seen[rows, len(self.poses)], self.landmarks.noise[rows, len(self.poses)] = rays, noise
-        self.poses, self._stamps = np.concatenate([self.poses, map_from_camera[None]]), [*self._stamps[1 - LENGTH :], stamp]
+        self.poses, self._stamps = (
+            np.concatenate([self.poses, map_from_camera[None]]),
+            [*self._stamps[1 - LENGTH :], stamp],
+        )
         self.landmarks.noise[np.arange(len(self.landmarks)), self.landmarks.host] = 0
 
     def _drop_oldest(self) -> None:
@@ -108,7 +133,9 @@ class Window:
         marks.missed[rows[~marks.noise[rows].any(1)]] = np.inf
         heirs = np.maximum((marks.noise[rows] > 0).argmax(1), 1)
         heir_from_host = (rigid.inverse(self.poses) @ self.poses[0])[heirs, :3]
-        points = np.einsum("mij,mj->mi", heir_from_host, np.column_stack([homogeneous(marks.ray[rows]), marks.nearness[rows]]))
+        points = np.einsum(
+            "mij,mj->mi", heir_from_host, np.column_stack([homogeneous(marks.ray[rows]), marks.nearness[rows]])
+        )
         z = np.maximum(points[:, 2], 0.05)
         rays = points[:, :2] / z[:, None]
         slope = (heir_from_host[:, :2, :2] - rays[:, :, None] * heir_from_host[:, 2:, :2]) / z[:, None, None]
@@ -129,7 +156,19 @@ class Window:
         where = rows[landmark], frame
         columns = (marks.host, marks.ray, marks.nearness, marks.prior, marks.prior_deviation)
         host, ray, nearness, prior, deviation = (column[rows] for column in columns)
-        problem = Problem(host, ray, nearness, prior, deviation, frame, landmark, marks.seen[where], marks.noise[where], focal, self._inertia(scene_depth))
+        problem = Problem(
+            host,
+            ray,
+            nearness,
+            prior,
+            deviation,
+            frame,
+            landmark,
+            marks.seen[where],
+            marks.noise[where],
+            focal,
+            self._inertia(scene_depth),
+        )
         widths = [width] * 3 if len(self.poses) > 4 else [2 * width] * 3 + [width] * 5
         solution = adjust(problem, self.poses, min(FREE, len(self.poses) - 1), widths)
         # While a single keyframe is fixed, nothing holds the unit. The landmarks already measured keep theirs.
@@ -160,7 +199,9 @@ class Window:
     def prune(self) -> None:
         """Forget the landmarks that bear on no free keyframe, and that turning the camera would not bring back."""
         marks = self.landmarks
-        range_ratio = np.linalg.norm(self.points(self.poses[-1]), axis=1) / np.linalg.norm(homogeneous(marks.ray), axis=1)
+        range_ratio = np.linalg.norm(self.points(self.poses[-1]), axis=1) / np.linalg.norm(
+            homogeneous(marks.ray), axis=1
+        )
         travel = np.linalg.norm(self.poses[marks.host, :3, 3] - self.poses[-1, :3, 3], axis=1) * marks.nearness
         findable = (marks.missed <= PATIENCE) & (marks.current | ((np.abs(np.log(range_ratio)) < 0.5) & (travel < 0.5)))
         self.landmarks = marks[self._bearing() | findable]

@@ -31,7 +31,10 @@ class Bag:
         self.path = path
         self._parts = [path]
         if path.is_dir() and not (path / "metadata.yaml").exists():
-            self._parts = sorted((each for each in path.iterdir() if each.suffix in SUFFIXES), key=lambda each: (len(each.name), each.name))
+            self._parts = sorted(
+                (each for each in path.iterdir() if each.suffix in SUFFIXES),
+                key=lambda each: (len(each.name), each.name),
+            )
         self.topics: dict[str, str] = {}
         """The type of each topic that has messages."""
         self.counts: Counter[str] = Counter()
@@ -66,7 +69,17 @@ class Bag:
 
 
 _NEVER = QosTime(0, 0)
-_LATCHED = Qos(QosHistory.KEEP_LAST, 1, QosReliability.RELIABLE, QosDurability.TRANSIENT_LOCAL, _NEVER, _NEVER, QosLiveliness.AUTOMATIC, _NEVER, False)
+_LATCHED = Qos(
+    QosHistory.KEEP_LAST,
+    1,
+    QosReliability.RELIABLE,
+    QosDurability.TRANSIENT_LOCAL,
+    _NEVER,
+    _NEVER,
+    QosLiveliness.AUTOMATIC,
+    _NEVER,
+    False,
+)
 
 
 @contextlib.contextmanager
@@ -78,7 +91,9 @@ def write_bag(path: Path) -> Iterator[Callable[[str, int, Message], None]]:
         def write(topic: str, time: int, message: Message) -> None:
             if topic not in connections:
                 offered = [_LATCHED] if topic == "/tf_static" else []
-                connections[topic] = writer.add_connection(topic, message.__msgtype__, typestore=TYPES, offered_qos_profiles=offered)
+                connections[topic] = writer.add_connection(
+                    topic, message.__msgtype__, typestore=TYPES, offered_qos_profiles=offered
+                )
             writer.write(connections[topic], time, serialise(message))
 
         yield write

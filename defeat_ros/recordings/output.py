@@ -94,7 +94,10 @@ def tum_line(stamp: int, pose: np.ndarray) -> str:
 
 def written(results: Iterable[Result], folder: Path, recording: Recording, perception: Perception) -> Iterator[Result]:
     """Passes the results on, while writing `bag`, `trajectory.tum` and `preview.png`."""
-    encode, health = Encoder(perception.settings, recording.robot.frames), Health(f"{NAMESPACE}/perception", perception.runtime.description)
+    encode, health = (
+        Encoder(perception.settings, recording.robot.frames),
+        Health(f"{NAMESPACE}/perception", perception.runtime.description),
+    )
     positions, shown = [], None
     with write_bag(folder / "bag") as write, (folder / "trajectory.tum").open("w") as trajectory:
         for number, result in enumerate(results):

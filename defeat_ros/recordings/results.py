@@ -21,7 +21,12 @@ from defeat_ros.messages.poses import decode_pose
 from defeat_ros.messages.store import Message, stamp_of
 from defeat_ros.recordings.bag import Bag
 
-_READ = ("odom", "keypoints", "features/image", *(f"{prefix}depth/{name}" for prefix in ("", "relative_") for name in ("image", "camera_info")))
+_READ = (
+    "odom",
+    "keypoints",
+    "features/image",
+    *(f"{prefix}depth/{name}" for prefix in ("", "relative_") for name in ("image", "camera_info")),
+)
 _LAG = 10
 """Frames that may be incomplete at once, since topics are recorded in no fixed order."""
 
@@ -49,7 +54,13 @@ def recorded_results(bag: Bag, namespace: str, frames: Iterable[Frame], tree: Fr
             found = answer[1]
             keypoints = decode_keypoints(found["keypoints"]) if "keypoints" in found else None
             features = decode_floats(found["features/image"]) if "features/image" in found else None
-            yield Result(frame, keypoints, _depth(found), features, _motion(found["odom"], frame, tree) if "odom" in found else None)
+            yield Result(
+                frame,
+                keypoints,
+                _depth(found),
+                features,
+                _motion(found["odom"], frame, tree) if "odom" in found else None,
+            )
 
 
 def _depth(found: dict[str, Message]) -> Depth | None:
@@ -64,12 +75,18 @@ def _depth(found: dict[str, Message]) -> Depth | None:
 def _motion(odometry: Message, frame: Frame, tree: FrameTree) -> Motion:
     base_from_camera = tree.lookup(odometry.child_frame_id, frame.frame_id)
     if base_from_camera is None:
-        raise InputError(f"the odometry is of '{odometry.child_frame_id}', and /tf_static does not say where the camera is on it")
+        raise InputError(
+            f"the odometry is of '{odometry.child_frame_id}', and /tf_static does not say where the camera is on it"
+        )
     pose_covariance, twist_covariance = (part.covariance.reshape(6, 6) for part in (odometry.pose, odometry.twist))
     metric = bool(twist_covariance[0, 0] < UNKNOWN_VARIANCE / 2)
     base_from_camera = rigid.scaled(base_from_camera, metric)
     to_camera, velocity = rigid.adjoint(rigid.inverse(base_from_camera)), odometry.twist.twist
     twist = to_camera @ [getattr(part, axis) for part in (velocity.linear, velocity.angular) for axis in "xyz"]
-    start_from_odom = rigid.inverse(rigid.BODY_FROM_OPTICAL if odometry.child_frame_id == frame.frame_id else base_from_camera)
+    start_from_odom = rigid.inverse(
+        rigid.BODY_FROM_OPTICAL if odometry.child_frame_id == frame.frame_id else base_from_camera
+    )
     pose = start_from_odom @ decode_pose(odometry) @ base_from_camera
-    return Motion(pose, pose_covariance, twist, to_camera @ twist_covariance @ to_camera.T, State.TRACKING, metric, "recorded")
+    return Motion(
+        pose, pose_covariance, twist, to_camera @ twist_covariance @ to_camera.T, State.TRACKING, metric, "recorded"
+    )

@@ -13,8 +13,8 @@ from defeat_ros.data import STALE, Frame, is_stale
 from defeat_ros.errors import InputError
 from defeat_ros.geometry.images import check_size
 from defeat_ros.messages.camera_stream import CameraStream, choose_image_topic
-from defeat_ros.messages.store import CAMERA_INFO, ODOMETRY, Message, stamp_of
 from defeat_ros.messages.poses import feed_transforms, feed_wheels
+from defeat_ros.messages.store import CAMERA_INFO, ODOMETRY, Message, stamp_of
 from defeat_ros.pictures import list_pictures
 from defeat_ros.recordings.bag import Bag, is_bag
 from defeat_ros.robot import Robot
@@ -65,7 +65,11 @@ class BagRecording(Recording):
         infos = [name for name, kind in bag.topics.items() if kind == CAMERA_INFO]
         if settings.camera.info_topic:
             self.stream.info_topic = self._find(settings.camera.info_topic, CAMERA_INFO)
-        elif self.stream.info_topic not in infos and len(infos) == 1 and topic.startswith(infos[0].removesuffix("camera_info")):
+        elif (
+            self.stream.info_topic not in infos
+            and len(infos) == 1
+            and topic.startswith(infos[0].removesuffix("camera_info"))
+        ):
             self.stream.info_topic = infos[0]
         # What is sent once holds from the first frame, even if it was recorded later.
         for _, _, message in bag.messages(["/tf_static"]):
@@ -116,7 +120,9 @@ class FolderRecording(Recording):
     def _read(self) -> Iterator[Frame | InputError]:
         for index, file in enumerate(self._files):
             try:
-                yield self.stream.frame(self.stream.decoder.from_file(np.fromfile(file, np.uint8)), round(index * 1e9 / self._rate))
+                yield self.stream.frame(
+                    self.stream.decoder.from_file(np.fromfile(file, np.uint8)), round(index * 1e9 / self._rate)
+                )
             except (InputError, OSError) as error:
                 yield InputError(f"{file.name}: {error}")
 

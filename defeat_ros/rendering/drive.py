@@ -44,7 +44,9 @@ class Drive:
     def __iter__(self) -> Iterator[Shot]:
         rng = np.random.default_rng(self.seed)
         period = 0.05 if self.indoors else 0.1
-        scene, poses = worlds.room(rng, self.frames, 0.04) if self.indoors else worlds.street(rng, self.frames, 0.8, self.traffic)
+        scene, poses = (
+            worlds.room(rng, self.frames, 0.04) if self.indoors else worlds.street(rng, self.frames, 0.8, self.traffic)
+        )
         for index, pose in enumerate(poses):
             rgb, depth = scene.render(self.camera, pose, index * period)
             rgb = sensor.by_night(rgb, depth, self.camera, rng) if self.night else sensor.by_day(rgb, rng)
@@ -53,7 +55,9 @@ class Drive:
     def record(self, path: Path) -> None:
         """Write a bag with the camera's topics, every true pose, and every fifth true depth."""
         with write_bag(path) as write:
-            for index, (frame, depth, pose) in enumerate(tqdm(self, "Rendering", self.frames, leave=False, disable=None)):
+            for index, (frame, depth, pose) in enumerate(
+                tqdm(self, "Rendering", self.frames, leave=False, disable=None)
+            ):
                 head = header(frame.stamp, frame.frame_id)
                 write(INFO_TOPIC, frame.stamp, encode_camera(head, self.camera))
                 write(IMAGE_TOPIC, frame.stamp, encode_jpeg(head, frame.rgb))

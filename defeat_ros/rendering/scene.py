@@ -55,7 +55,9 @@ class Scene:
         mirrored = np.abs(texel - 2 * np.rint(texel / 2))
         finer = np.floor(level)
         share = level - finer
-        rgb = cv2.blendLinear(self._look_up(mirrored, rows, finer), self._look_up(mirrored, rows, finer + 1), 1 - share, share)
+        rgb = cv2.blendLinear(
+            self._look_up(mirrored, rows, finer), self._look_up(mirrored, rows, finer + 1), 1 - share, share
+        )
         rgb = rgb * self._shade[which][..., None]
         sky = nearness == 0
         height = ray_grid(camera)[sky] @ world_from_camera[2, :3].astype(np.float32)

@@ -30,24 +30,40 @@ class _Builder:
     def grain(self, base: list[float], strength: float) -> np.ndarray:
         return textures.grain(self.rng, TEXTURE_SIDE, base, strength)
 
-    def face(self, corner: np.ndarray, across: np.ndarray, up: np.ndarray, paints: list[int], tile: float, **more: np.ndarray) -> None:
-        self.faces.append(Face(corner, across, up, int(self.rng.choice(paints)), tile, self.rng.uniform(0, 2, 2), **more))
+    def face(
+        self, corner: np.ndarray, across: np.ndarray, up: np.ndarray, paints: list[int], tile: float, **more: np.ndarray
+    ) -> None:
+        self.faces.append(
+            Face(corner, across, up, int(self.rng.choice(paints)), tile, self.rng.uniform(0, 2, 2), **more)
+        )
 
-    def box(self, centre: np.ndarray, heading: float, size: np.ndarray, paints: list[int], tile: float, speed: float = 0) -> None:
+    def box(
+        self, centre: np.ndarray, heading: float, size: np.ndarray, paints: list[int], tile: float, speed: float = 0
+    ) -> None:
         """`centre` is that of the bottom; `size` is length, width and height."""
         ahead, left = _axes(heading)
         along, across, up, paints = ahead * size[0], left * size[1], _UP * size[2], [int(self.rng.choice(paints))]
         near, far = centre - (along + across) / 2, centre + (along + across) / 2
-        sides = [(near, along, up), (near, across, up), (far, -along, up), (far, -across, up), (near + up, along, across)]
+        sides = [
+            (near, along, up),
+            (near, across, up),
+            (far, -along, up),
+            (far, -across, up),
+            (near + up, along, across),
+        ]
         for corner, first, second in sides:
             self.face(corner, first, second, paints, tile, velocity=speed * ahead)
 
     def plant(self, foot: np.ndarray, width: float, height: float, paints: list[int], trunk: bool) -> None:
         x, y = np.meshgrid(*[np.linspace(-1, 1, 128)] * 2)
-        crown = np.hypot(x, (y - 0.3) / 0.7 if trunk else (y + 0.5) / 1.4) < 0.8 + 0.13 * textures.clouds(self.rng, 128, 0.85)
+        crown = np.hypot(x, (y - 0.3) / 0.7 if trunk else (y + 0.5) / 1.4) < 0.8 + 0.13 * textures.clouds(
+            self.rng, 128, 0.85
+        )
         outline = crown | (trunk & (np.abs(x) < 0.06) & (y < 0))
         for axis in _axes(self.rng.uniform(0, np.pi)):
-            self.face(foot - axis * width / 2, axis * width, _UP * height, paints, self.rng.uniform(4, 9), outline=outline)
+            self.face(
+                foot - axis * width / 2, axis * width, _UP * height, paints, self.rng.uniform(4, 9), outline=outline
+            )
 
 
 def _axes(heading: float) -> tuple[np.ndarray, np.ndarray]:
@@ -67,14 +83,20 @@ def _poses(positions: np.ndarray, yaw_pitch_roll: np.ndarray) -> list[np.ndarray
 def street(rng: np.random.Generator, frames: int, step: float, traffic: bool) -> tuple[Scene, list[np.ndarray]]:
     """A drive along +x that bends left after 15 m, then right, and so on. `step` is metres a frame."""
     distance = np.arange(-10, frames * step + 90, 0.25)
-    bends = np.sin(np.pi * np.clip((distance - 15) % 70 / 30, 0, 1)) ** 2 * (-1.0) ** ((distance - 15) // 70) * (distance > 15)
+    bends = (
+        np.sin(np.pi * np.clip((distance - 15) % 70 / 30, 0, 1)) ** 2
+        * (-1.0) ** ((distance - 15) // 70)
+        * (distance > 15)
+    )
     heading = np.cumsum(bends) * 0.25 * rng.uniform(0.04, 0.07)
     centre = np.cumsum(0.25 * np.stack([np.cos(heading), np.sin(heading), 0 * heading], 1), 0)
 
     build = _Builder(rng)
     asphalt = build.paint(2, lambda: _road(build))
     verge = build.paint(1, lambda: build.grain(textures.colour(rng, 70, 140, 15), 0.2))
-    leaves = build.paint(3, lambda: build.grain((rng.uniform(35, 110) * rng.normal([0.85, 1.1, 0.6], 0.08)).tolist(), 0.5))
+    leaves = build.paint(
+        3, lambda: build.grain((rng.uniform(35, 110) * rng.normal([0.85, 1.1, 0.6], 0.08)).tolist(), 0.5)
+    )
     walls = build.paint(5, lambda: textures.facade(rng, TEXTURE_SIDE))
     things = build.paint(3, lambda: textures.collage(rng, TEXTURE_SIDE, 300))
     build.face(np.array([-300, -600, -0.01]), np.array([1500.0, 0, 0]), np.array([0, 1500.0, 0]), verge, 14)
@@ -90,11 +112,19 @@ def street(rng: np.random.Generator, frames: int, step: float, traffic: bool) ->
             kerb = centre[index] + half_width * outward
             if index % 48 == 0 and rng.random() < built_up:
                 size = rng.uniform([8, 6, 4], [13, 9, 14])
-                build.box(kerb + outward * (size[1] / 2 + rng.uniform(2.5, 7)), heading[index], size, walls, rng.uniform(9, 15))
+                build.box(
+                    kerb + outward * (size[1] / 2 + rng.uniform(2.5, 7)),
+                    heading[index],
+                    size,
+                    walls,
+                    rng.uniform(9, 15),
+                )
             if rng.random() < 0.22:
                 _car(build, kerb + outward * rng.uniform(-0.3, 0.8), heading[index], things, 0)
             elif rng.random() < 0.25:
-                build.box(kerb + outward * rng.uniform(0.3, 2), 0, rng.uniform([0.1, 0.1, 2], [0.25, 0.25, 6]), things, 20)
+                build.box(
+                    kerb + outward * rng.uniform(0.3, 2), 0, rng.uniform([0.1, 0.1, 2], [0.25, 0.25, 6]), things, 20
+                )
             for _ in range(rng.poisson(1.1 - 0.8 * built_up)):
                 tall, width = rng.random() < 0.6, rng.uniform(3, 8)
                 foot = kerb + outward * (width / 3 + rng.exponential(6)) + ahead * rng.uniform(-2, 2)
@@ -134,7 +164,9 @@ def room(rng: np.random.Generator, frames: int, step: float) -> tuple[Scene, lis
         wall, length = outward * np.abs(outward @ size) / 2, np.abs(along @ size)
         for _ in range(3):
             spot = wall + along * length * rng.uniform(-0.42, 0.42)
-            build.box(spot + _UP * rng.uniform(0.9, 1.6), heading, rng.uniform([0.04, 0.4, 0.4], [0.3, 1.2, 0.9]), things, 2)
+            build.box(
+                spot + _UP * rng.uniform(0.9, 1.6), heading, rng.uniform([0.04, 0.4, 0.4], [0.3, 1.2, 0.9]), things, 2
+            )
             spot = wall * 0.9 + along * length * rng.uniform(-0.45, 0.45)
             build.box(spot, heading, rng.uniform([0.4, 0.5, 0.5], [0.9, 1.6, 2.0]), surfaces + things, 3)
     for _ in range(4):

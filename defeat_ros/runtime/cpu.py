@@ -25,7 +25,11 @@ class CpuRuntime(Runtime):
         # whose range the sums over a whole image exceed.
         brain_float = not exact and self._core.get_property("CPU", "INFERENCE_PRECISION_HINT") == openvino.Type.bf16
         precision = "bf16" if brain_float else "f32"
-        self._config = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_PRECISION_HINT": precision, "ENABLE_CPU_PINNING": False}
+        self._config = {
+            "PERFORMANCE_HINT": "LATENCY",
+            "INFERENCE_PRECISION_HINT": precision,
+            "ENABLE_CPU_PINNING": False,
+        }
         self.description = f"cpu (OpenVINO, {precision})"
 
     def upload(self, *images: np.ndarray) -> list[Tensor]:

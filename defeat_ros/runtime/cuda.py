@@ -47,7 +47,9 @@ class CudaRuntime(Runtime):
 class _Replay:
     """A captured graph, with the weights and buffers whose addresses it holds."""
 
-    def __init__(self, graph: torch.cuda.CUDAGraph, module: nn.Module, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
+    def __init__(
+        self, graph: torch.cuda.CUDAGraph, module: nn.Module, inputs: Sequence[Tensor], outputs: Sequence[Tensor]
+    ) -> None:
         self._graph, self._module, self._inputs, self._outputs = graph, module, inputs, outputs
 
     def __call__(self, *inputs: Tensor) -> list[Tensor]:

@@ -18,11 +18,17 @@ class Generate(build_py):
         environment = {**os.environ, "AMENT_PREFIX_PATH": str(prefix)}
         with tempfile.TemporaryDirectory() as folder:
             build, install = Path(folder, "build"), Path(folder, "install")
-            options = {"CMAKE_PREFIX_PATH": prefix, "CMAKE_INSTALL_PREFIX": install, "Python3_EXECUTABLE": sys.executable}
+            options = {
+                "CMAKE_PREFIX_PATH": prefix,
+                "CMAKE_INSTALL_PREFIX": install,
+                "Python3_EXECUTABLE": sys.executable,
+            }
             configure = ["-S", ".", "-B", build, *(f"-D{name}={value}" for name, value in options.items())]
             for arguments in (configure, ["--build", build, "--target", "install", "--parallel", "2"]):
                 subprocess.run(["cmake", *arguments], check=True, env=environment)
-            shutil.copytree(next(install.glob("**/*-packages/tf2_msgs")), Path(self.build_lib, "tf2_msgs"), dirs_exist_ok=True)
+            shutil.copytree(
+                next(install.glob("**/*-packages/tf2_msgs")), Path(self.build_lib, "tf2_msgs"), dirs_exist_ok=True
+            )
             # The wheels put every folder of this pattern on the library path.
             libraries = Path(self.build_lib, "ros_tf2_msgs.libs")
             libraries.mkdir(exist_ok=True)

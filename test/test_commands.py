@@ -1,0 +1,140 @@
+import json
+import shutil
+
+import cv2
+import numpy as np
+import pytest
+import torch
+import yaml
+from rosbags import rosbag2
+
+from defeat_ros.messages import store
+from defeat_ros.messages.calibration import encode_camera
+from defeat_ros.messages.images import encode_image, encode_jpeg
+from defeat_ros.pictures import pack
+from defeat_ros.recordings.bag import Bag, write_bag
+from defeat_ros.recordings.sources import open_recording
+from defeat_ros.settings import Settings
+
+
+def test_a_folder_and_a_video_give_the_same_path(defeat, shots, tmp_path):
+    camera = shots[0].frame.camera
+    calibration = {
+        "image_width": camera.width,
+        "image_height": camera.height,
+        "camera_matrix": {"data": camera.matrix.ravel().tolist()},
+    }
+    (tmp_path / "camera.yaml").write_text(yaml.safe_dump(calibration))
+    (tmp_path / "folder").mkdir()
+    video = cv2.VideoWriter(str(tmp_path / "video.avi"), cv2.VideoWriter.fourcc(*"MJPG"), 10, camera.size)
+    for index, shot in enumerate(shots[:12]):
+        pack(shot.frame.rgb, ".png").tofile(tmp_path / f"folder/frame{index}.PNG")
+        video.write(shot.frame.rgb[..., ::-1].copy())
+    video.release()
+    options = "--set", f"camera.calibration={tmp_path / 'camera.yaml'}", "--set", "scale.camera_height=1.65"
+    for name in ("folder", "video.avi"):
+        defeat("run", tmp_path / name, "--out", tmp_path / "out", "--overwrite", *options)
+        path = np.loadtxt(tmp_path / "out/trajectory.tum")
+        np.testing.assert_allclose(path[:, 0], np.arange(12) / 10)
+        np.testing.assert_allclose(path[-1, 1:4], [0, 0, 8.8], atol=0.3)
+    assert sorted(each.name for each in tmp_path.iterdir()) == ["camera.yaml", "folder", "out", "video.avi"]
+
+
+def test_a_ros_1_bag(shared, defeat, tmp_path):
+    bag = shared / "bags/others/aruco_images.bag"
+    defeat("run", bag, "--out", tmp_path / "out")
+    assert Bag(tmp_path / "out/bag").counts["/defeat/odom"] == open_recording(bag, Settings()).length > 0
+
+
+@pytest.mark.parametrize("container", ["bare file", "no metadata", "sqlite", "zstd"])
+def test_containers_give_the_same_frames(drive_bag, tmp_path, container):
+    path = tmp_path / "bag"
+    if container == "bare file":
+        path = next(drive_bag.glob("*.mcap"))
+    elif container == "no metadata":
+        (shutil.copytree(drive_bag, path) / "metadata.yaml").unlink()
+    else:
+        writer = rosbag2.Writer(path, version=8)
+        if container == "zstd":
+            writer.set_compression(rosbag2.CompressionMode.FILE, rosbag2.CompressionFormat.ZSTD)
+        with writer, rosbag2.Reader(drive_bag) as reader:
+            copies = {
+                each.id: writer.add_connection(each.topic, each.msgtype, typestore=store.TYPES)
+                for each in reader.connections
+            }
+            for connection, time, data in reader.messages():
+                writer.write(copies[connection.id], time, data)
+    for ours, expected in zip(open_recording(path, Settings()), open_recording(drive_bag, Settings()), strict=True):
+        assert (ours.stamp, ours.camera) == (expected.stamp, expected.camera) and np.array_equal(ours.rgb, expected.rgb)
+
+
+def test_bad_and_stale_frames_are_skipped_and_a_late_calibration_counts(shots, tmp_path, caplog):
+    frame = shots[0].frame
+    with write_bag(tmp_path / "bag") as write:
+        for order, tenths in enumerate([10, 11, 11, 13, 12, 14, 15]):
+            message = encode_jpeg(store.header(tenths * 10**8, "/camera"), frame.rgb)
+            message.data = message.data[: 20 if tenths == 14 else None]
+            write("/camera/image/compressed", order + 1, message)
+        write("/camera/camera_info", 9, encode_camera(store.header(0, ""), frame.camera))
+    frames = list(open_recording(tmp_path / "bag", Settings()))
+    assert [each.stamp // 10**8 for each in frames] == [10, 11, 13, 15] and "Skipped 3 frames" in caplog.text
+    assert (frames[0].camera, frames[0].frame_id) == (frame.camera, "camera")
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "bagel_db3_zstd",
+        "rosbag2_mcap_bag_with_topics_and_service_events",
+        "rosbag2_mcap_talker",
+        "rosbag2_sqlite3_wbag",
+    ],
+)
+def test_a_bag_without_a_camera(shared, refused, tmp_path, name):
+    assert "no camera topic among" in refused("run", shared / "bags/others" / name, "--out", tmp_path / "out")
+
+
+def test_bad_input_gets_one_line_and_leaves_nothing(refused, drive_bag, tmp_path):
+    with write_bag(tmp_path / "stereo") as write:
+        for side in ("left", "right"):
+            write(f"/{side}/image", 1, encode_image(store.header(1, side), np.zeros((64, 64, 3), np.uint8)))
+    (tmp_path / "noise.mcap").write_bytes(b"noise" * 100)
+    (tmp_path / "noise.txt").write_bytes(b"noise")
+    for cause, *arguments in [
+        ("no file or folder", tmp_path / "missing"),
+        ("choose one with camera.topic: /left/image, /right/image", tmp_path / "stereo"),
+        ("cannot read the bag", tmp_path / "noise.mcap"),
+        ("not a bag, a video or a folder", tmp_path / "noise.txt"),
+        ("is damaged", drive_bag, "--model", tmp_path / "noise.txt"),
+        ("not a model folder", drive_bag, "--model", tmp_path),
+        ("did you mean 'device'", drive_bag, "--set", "devise=cpu"),
+        ("NAME=VALUE", drive_bag, "--set", "device"),
+        ("cannot read settings", drive_bag, "--config", tmp_path / "missing.yaml"),
+        ("has no nav_msgs/msg/Odometry on /odom", drive_bag, "--set", "scale.wheel_topic=/odom"),
+        ("set device to auto or cpu", drive_bag, "--set", f"device=cuda:{torch.cuda.device_count()}"),
+    ]:
+        assert cause in refused("run", *arguments, "--out", tmp_path / "out")
+    assert not list(tmp_path.glob("out*"))
+
+
+def test_output_is_never_overwritten_unasked(defeat, refused, drive_bag, tmp_path):
+    out, theirs = tmp_path / "out", tmp_path / "theirs"
+    theirs.mkdir()
+    (theirs / "settings.yaml").write_text("mine: true")
+    assert "not written by defeat" in refused("run", drive_bag, "--out", theirs, "--overwrite")
+    defeat("run", drive_bag, "--out", out)
+    before = (out / "trajectory.tum").read_bytes()
+    assert "--overwrite" in refused("run", drive_bag, "--out", out)
+    assert "holds the input" in refused(
+        "run", out / "bag", "--out", out, "--overwrite", "--set", "camera.topic=/defeat/preview/depth"
+    )
+    refused("run", drive_bag, "--out", out, "--overwrite", "--model", theirs)
+    assert (out / "trajectory.tum").read_bytes() == before and (theirs / "settings.yaml").read_text() == "mine: true"
+
+
+def test_bench_reports_each_stage_beside_its_baseline(defeat, drive_bag, tmp_path):
+    defeat("bench", drive_bag, "--size", "320x128", "--out", tmp_path / "out")
+    metrics = json.loads((tmp_path / "out/metrics.json").read_text())
+    assert set(metrics["paper_disk"]) == {"ours_ms", "kornia_ms", "speed_up"}
+    assert set(metrics["paper_defeat"]) == {"ours_ms", "eager_fp32_ms", "speed_up"}
+    assert {"keypoints_ms", "defeat_ms", "odometry_ms", "total_ms"} <= set(metrics["pipeline"])

@@ -1,0 +1,256 @@
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import pytest
+
+from defeat_ros.data import UNKNOWN_VARIANCE, Frame, Output, State
+from defeat_ros.errors import InputError
+from defeat_ros.evaluation.depth import score_depth
+from defeat_ros.evaluation.trajectory import score_trajectory, travelled, twist_coverage
+from defeat_ros.geometry import rigid
+from defeat_ros.geometry.camera import Camera, homogeneous, ray_grid
+from defeat_ros.geometry.frame_tree import Link
+from defeat_ros.geometry.images import sample
+from defeat_ros.messages.outputs import Encoder
+from defeat_ros.messages.poses import decode_link, decode_pose
+from defeat_ros.odometry.adjustment import Problem, adjust
+from defeat_ros.pictures import pack
+from defeat_ros.rendering.drive import Drive
+from defeat_ros.robot import Robot
+
+OPTICAL = "camera_optical_frame"
+
+
+def poses(results):
+    return np.array([result.motion.start_from_camera for result in results])
+
+
+def true_poses(shots):
+    return rigid.inverse(shots[0].world_from_camera) @ [shot.world_from_camera for shot in shots]
+
+
+def position_error(results, shots):
+    """The largest, with no alignment, as a share of the path."""
+    truth = true_poses(shots)
+    return np.linalg.norm(poses(results)[:, :3, 3] - truth[:, :3, 3], axis=1).max() / travelled(truth)[-1]
+
+
+@pytest.fixture(scope="module")
+def metric(perceive):
+    return perceive(scale__camera_height=1.65)
+
+
+def run(perception, frames):
+    perception.reset()
+    return [perception(frame) for frame in frames]
+
+
+@pytest.fixture(scope="module")
+def results(metric, shots):
+    return run(metric, [shot.frame for shot in shots])
+
+
+def test_adjustment_recovers_poses_and_depths_despite_outliers():
+    rng = np.random.default_rng(0)
+    truth = np.array([rigid.from_step(np.array([0.3, 0.02, 0.2, 0.01, -0.03, 0.02]) * index) for index in range(5)])
+    host, rays, nearness = rng.integers(2, size=200), rng.uniform(-0.5, 0.5, (200, 2)), rng.uniform(0.05, 0.3, 200)
+    landmark, frame = np.nonzero(host[:, None] != np.arange(5))
+    points = np.einsum(
+        "nij,nj->ni",
+        rigid.inverse(truth[frame]) @ truth[host[landmark]],
+        np.column_stack([homogeneous(rays), nearness])[landmark],
+    )
+    observed, outlier = points[:, :2] / points[:, 2:3], np.arange(len(frame)) % 13 == 0
+    observed[outlier, 1] += 0.05
+    guess = nearness * rng.uniform(0.8, 1.2, 200)
+    problem = Problem(
+        host, rays, guess, guess, np.ones(200), frame, landmark, observed, np.ones(len(frame)), 500, np.zeros((0, 8))
+    )
+    start = truth.copy()
+    start[2:] = start[2:] @ rigid.from_step(rng.normal(0, 0.005, 6))
+    solution = adjust(problem, start, 3, [20, 10, 5, 2, 1, 1, 1, 1])
+    np.testing.assert_allclose(solution.poses, truth, atol=1e-3)
+    assert np.median(np.abs(solution.nearness / nearness - 1)) < 0.005
+    np.testing.assert_array_equal(solution.errors > 3, outlier)
+
+
+def test_camera_height_gives_the_true_path_in_metres(results, shots):
+    assert [each.motion.state for each in results] == [State.STARTING] + [State.TRACKING] * (len(shots) - 1)
+    assert position_error(results, shots) < 0.02
+    assert np.degrees(rigid.angle(rigid.inverse(true_poses(shots)) @ poses(results))).max() < 0.3
+
+
+def test_nothing_is_called_metres_before_they_are_measured(results):
+    assert not results[0].depth.metric and np.isnan(results[0].keypoints.points).all()
+    assert results[0].motion.pose_covariance[0, 0] >= UNKNOWN_VARIANCE
+    assert all(each.depth.metric and each.motion.metric for each in results[3:])
+
+
+def test_depth_and_keypoints_are_in_metres(results, shots):
+    result, shot = results[30], shots[30]
+    assert score_depth(result.depth, shot.depth, shot.frame.camera)["metric"]["abs_rel"] < 0.15
+    placed = np.isfinite(result.keypoints.points[:, 2])
+    true = (
+        homogeneous(shot.frame.camera.rays(result.keypoints.xy[placed]))
+        * sample(shot.depth, result.keypoints.xy[placed])[:, None]
+    )
+    assert placed.sum() > 100
+    assert np.nanmedian(np.linalg.norm(result.keypoints.points[placed] - true, axis=1) / true[:, 2]) < 0.04
+
+
+def test_a_track_stays_on_one_point_of_the_scene(results, shots):
+    first, second = results[30].keypoints, results[33].keypoints
+    ids, ours, theirs = np.intersect1d(first.track_ids, second.track_ids, return_indices=True)
+    ours, theirs, camera = ours[ids >= 0], theirs[ids >= 0], shots[30].frame.camera
+    points = (
+        homogeneous(camera.rays(first.xy[ours])) * np.minimum(sample(shots[30].depth, first.xy[ours]), 1e4)[:, None]
+    )
+    moved = rigid.apply(rigid.inverse(shots[33].world_from_camera) @ shots[30].world_from_camera, points)
+    assert (
+        len(ours) > 100
+        and np.nanmedian(np.linalg.norm(camera.pixels(moved / moved[:, 2:]) - second.xy[theirs], axis=1)) < 2
+    )
+
+
+def test_depth_is_steadier_than_the_network_alone(metric, results, shots):
+    def flicker(depths):
+        ratios = [
+            np.log(each.values / cv2.resize(shot.depth, each.camera.size))[-40:]
+            for each, shot in zip(depths, shots[5:15], strict=True)
+        ]
+        return np.abs(np.diff(ratios, axis=0)).mean()
+
+    alone = [metric(shot.frame, Output.DEPTH).depth for shot in shots[5:15]]
+    assert flicker([each.depth for each in results[5:15]]) < 0.7 * flicker(alone)
+
+
+def test_covariances_are_valid_and_cover_the_errors(results, shots):
+    motions = [each.motion for each in results]
+    for matrix in [each for motion in motions for each in (motion.pose_covariance, motion.twist_covariance)]:
+        assert np.allclose(matrix, matrix.T) and np.linalg.eigvalsh(matrix).min() > 0
+    deviations = np.sqrt([np.diag(motion.twist_covariance) for motion in motions])
+    assert (
+        twist_coverage(
+            np.array([motion.twist for motion in motions]), deviations, true_poses(shots), np.arange(len(shots)) / 10
+        ).mean()
+        > 0.9
+    )
+    assert deviations[-1, 2] < 0.05 * 8 and motions[-1].pose_covariance[2, 2] > motions[5].pose_covariance[2, 2]
+
+
+def test_without_a_source_depth_and_path_share_an_unnamed_unit(perceive, shots):
+    results = run(perceive(), [shot.frame for shot in shots[:20]])
+    unit = score_trajectory(poses(results), true_poses(shots[:20]), metric=False)[0]["alignment_scale"]
+    depth = results[-1].depth
+    assert np.median(cv2.resize(shots[19].depth, depth.camera.size)[-60:] / depth.values[-60:]) == pytest.approx(
+        unit, rel=0.05
+    )
+    assert not any(each.depth.metric or each.motion.metric for each in results)
+    assert (np.diag(results[-1].motion.twist_covariance)[:3] == UNKNOWN_VARIANCE).all()
+
+
+def test_wheels_give_metres(perceive, shots):
+    robot = Robot()
+    for shot in shots:
+        robot.add_wheels(shot.frame.stamp, "base_link", shot.world_from_camera @ rigid.inverse(rigid.BODY_FROM_OPTICAL))
+    results = run(perceive(robot, scale__wheel_topic="/odom"), [shot.frame for shot in shots[:25]])
+    assert results[-1].motion.scale_source == "wheels" and position_error(results, shots[:25]) < 0.03
+
+
+def test_tf_gives_the_height_and_the_mount_and_is_not_given_a_second_parent(perceive, shots):
+    """The base is 2 m behind the camera, on the ground, and faces a quarter turn away from it."""
+    robot, mount = (
+        Robot("defeat_odom"),
+        rigid.from_step(np.array([0, 2, 1.65, 0, 0, np.pi / 2])) @ rigid.BODY_FROM_OPTICAL,
+    )
+    robot.add_link(Link("base_footprint", OPTICAL, mount), static=True)
+    perception = perceive(robot)
+    encode, last = Encoder(perception.settings, robot.frames), run(perception, [shot.frame for shot in shots])[-1]
+    messages = dict(encode(last))
+    odometry, expected = messages["odom"], mount @ true_poses(shots)[-1] @ rigid.inverse(mount)
+    assert (odometry.header.frame_id, odometry.child_frame_id) == ("defeat_odom", "base_footprint")
+    np.testing.assert_allclose(decode_pose(odometry), expected, atol=0.6)
+    turning = odometry.twist.twist.angular.z
+    assert turning > 0.2 and odometry.twist.twist.linear.y == pytest.approx(8, rel=0.04)
+    assert odometry.twist.twist.linear.x == pytest.approx(2 * turning, abs=0.15)
+
+    robot.add_link(Link("defeat_odom", "base_footprint", np.eye(4)), static=False)
+    assert decode_link(dict(encode(last))["/tf"].transforms[0]).child == "base_footprint"
+    robot.add_link(Link("odom", "base_footprint", np.eye(4)), static=False)
+    link = decode_link(dict(encode(last))["/tf"].transforms[0])
+    assert (link.parent, link.child) == ("base_footprint", "defeat_odom")
+    np.testing.assert_allclose(link.parent_from_child @ decode_pose(odometry), np.eye(4), atol=1e-9)
+    with pytest.raises(InputError, match="no static transforms"):
+        list(Encoder(perception.settings.changed({"odometry.base_frame": "elsewhere"}), robot.frames)(last))
+
+
+def test_posenet_alone_goes_forward_and_turns_left(perceive, shots):
+    results = run(perceive(odometry__method="posenet"), [shot.frame for shot in shots])
+    figures = score_trajectory(poses(results), true_poses(shots), metric=False)[0]
+    assert results[-1].motion.state is State.POSENET_ONLY and "keypoints" in results[-1].seconds
+    assert poses(results)[15, 2, 3] > 0 and figures["ate_m"] < 1.5 and figures["final_rotation_error_deg"] < 8
+
+
+def test_a_blackout_is_reported_and_recovered_from_without_a_jump(metric, shots):
+    frames = [
+        replace(shot.frame, rgb=shot.frame.rgb * 0) if 10 <= index < 14 else shot.frame
+        for index, shot in enumerate(shots[:30])
+    ]
+    results = run(metric, frames)
+    assert {each.motion.state for each in results[10:14]} == {State.LOST} and len(results[11].keypoints) == 0
+    assert {each.motion.state for each in results[15:]} == {State.TRACKING}
+    assert results[13].motion.pose_covariance[2, 2] > 10 * results[9].motion.pose_covariance[2, 2]
+    assert results[12].motion.twist_covariance[5, 5] == UNKNOWN_VARIANCE
+    assert np.diff(travelled(poses(results))).max() < 1.4 * 0.8 and position_error(results, shots[:30]) < 0.06
+
+
+def test_a_passing_car_does_not_carry_the_camera_along(metric):
+    shots = list(Drive(frames=25, seed=100, traffic=True))
+    assert position_error(run(metric, [shot.frame for shot in shots]), shots) < 0.03
+
+
+def test_a_walk_indoors(perceive):
+    shots = list(Drive(frames=60, seed=101, indoors=True, camera=Camera(480, 360, 320.0, 320.0, 239.5, 179.5)))
+    figures = score_trajectory(poses(run(perceive(), [shot.frame for shot in shots])), true_poses(shots), metric=False)[
+        0
+    ]
+    assert figures["ate_m"] < 0.01 * figures["true_length_m"] and figures["final_rotation_error_deg"] < 1
+
+
+@pytest.mark.parametrize(("distortion", "fisheye"), [((0.15, 0.05, 0.002, -0.001), False), ((0.3, 0.15), True)])
+def test_a_distorted_camera_gives_the_same_path(metric, shots, distortion, fisheye):
+    pinhole = shots[0].frame.camera
+    lens = replace(pinhole, fx=420.0, fy=420.0, distortion=distortion, fisheye=fisheye)
+    source = pinhole.pixels(ray_grid(lens))
+    results = run(metric, [Frame(sample(shot.frame.rgb, source), shot.frame.stamp, lens) for shot in shots[:20]])
+    assert position_error(results, shots[:20]) < 0.03
+    assert results[-1].depth.camera.is_pinhole and np.isnan(results[-1].depth.values[0, 0])
+
+
+def test_masked_and_distant_pixels_follow_rep_117(perceive, shots, tmp_path):
+    mask = np.full((128, 320, 3), 255, np.uint8)
+    mask[110:] = 0
+    pack(mask, ".png").tofile(tmp_path / "mask.png")
+    perception = perceive(camera__mask=str(tmp_path / "mask.png"), scale__camera_height=1.65, depth__max_range=15)
+    result = run(perception, [shot.frame for shot in shots[:8]])[-1]
+    values = result.depth.values
+    assert np.isnan(values[-15:]).all() and not np.isnan(values[:-25]).any() and result.keypoints.xy[:, 1].max() < 220
+    assert np.isposinf(values).any() and 0 < np.nanmin(values) < values[np.isfinite(values)].max() <= 15
+
+
+def test_time_running_backwards_starts_again_and_a_gap_does_not(metric, shots):
+    frames = [shot.frame for shot in shots[:10]]
+    results = run(metric, [*frames, replace(frames[9], stamp=frames[9].stamp + 10**10), frames[0]])
+    np.testing.assert_allclose(*poses(results[9:11]), atol=1e-9)
+    assert results[10].motion.state is State.STARTING and results[10].motion.pose_covariance[5, 5] >= 1
+    assert results[11].motion.at_origin
+
+
+def test_only_what_is_wanted_and_possible_is_computed(metric, shots):
+    assert set(metric(shots[0].frame, Output.FEATURES).seconds) == {"prepare", "defeat"}
+    assert set(metric(shots[0].frame, Output.KEYPOINTS).seconds) == {"prepare", "keypoints"}
+    uncalibrated = metric(replace(shots[0].frame, camera=None))
+    assert (
+        len(uncalibrated.keypoints) and uncalibrated.features.size and not (uncalibrated.depth or uncalibrated.motion)
+    )

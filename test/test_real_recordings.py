@@ -1,0 +1,64 @@
+"""The accuracy that the manual states, with the shipped weights and default settings."""
+
+import json
+
+import numpy as np
+import pytest
+
+from defeat_ros.data import Output
+from defeat_ros.geometry import rigid
+from defeat_ros.recordings.bag import Bag
+from defeat_ros.recordings.sources import open_recording
+from defeat_ros.settings import Settings
+
+HEIGHT = "--set", "scale.camera_height=1.65"
+
+
+@pytest.fixture
+def evaluate(shared, defeat, tmp_path):
+    def run(bag, *options):
+        defeat("eval", shared / "bags" / bag, "--out", tmp_path / "out", *options)
+        return json.loads((tmp_path / "out/metrics.json").read_text())
+
+    return run
+
+
+def test_every_output_of_every_frame_and_the_depth(evaluate, tmp_path):
+    metrics = evaluate("test/kitti_raw_0013")
+    assert metrics["depth"]["crop"] == "Garg" and metrics["depth"]["median_scaled"]["abs_rel"] <= 0.15
+    depth = [f"relative_depth/{name}" for name in ("image", "camera_info", "color", "points")]
+    previews = [f"preview/{name}" for name in ("keypoints", "depth", "features")]
+    topics = [f"/defeat/{name}" for name in ("keypoints", "features/image", "odom", "path", *depth, *previews)]
+    assert Bag(tmp_path / "out/bag").counts == dict.fromkeys([*topics, "/tf", "/diagnostics"], 144)
+    lines = (tmp_path / "out/trajectory.tum").read_text().splitlines()
+    assert len(lines) == 144 and lines[0] == "1317042651.168593664 0 0 0 0 0 0 1"
+
+
+def test_a_long_drive(evaluate):
+    metrics = evaluate("train/kitti_odom_03", *HEIGHT)
+    assert metrics["trajectory"]["drift_percent"] <= 1.2 and abs(metrics["trajectory"]["length_error_percent"]) <= 3
+    assert 90 <= metrics["twist_within_two_deviations_percent"]["all"] <= 99
+
+
+def test_a_right_angle_turn(evaluate):
+    assert evaluate("test/kitti_odom_00", *HEIGHT)["trajectory"]["ate_m"] <= 1.2
+
+
+def test_a_hand_held_camera(evaluate):
+    metrics = evaluate("train/7scenes_redkitchen")
+    assert metrics["tracking"]["states"]["tracking"] == 499 and metrics["trajectory"]["ate_m"] <= 0.10
+
+
+def test_turning_on_the_spot_with_blur(evaluate):
+    metrics = evaluate("test/tum_fr1_rpy")
+    assert metrics["tracking"]["states"]["lost"] == 0 and metrics["trajectory"]["final_rotation_error_deg"] <= 3
+
+
+def test_standing_still(shared, perceive):
+    perception = perceive()
+    for frame in open_recording(shared / "bags/test/euroc_v1_01", Settings()):
+        result = perception(frame, Output.MOTION | Output.DEPTH)
+        pose = result.motion.start_from_camera
+        assert np.degrees(rigid.angle(pose)) < 0.5 and np.linalg.norm(pose[:3, 3]) < 0.01 * np.nanmedian(
+            result.depth.values
+        )
