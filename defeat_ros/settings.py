@@ -20,21 +20,25 @@ class _Group(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False, coerce
 
 
 class CameraSettings(_Group, frozen=True):
-    topic: str = Field("", description="The Image or CompressedImage topic. Empty: the only camera there is.")
-    info_topic: str = Field("", description="The CameraInfo topic. Empty: `camera_info` beside the image topic.")
-    calibration: str = Field("", description="A camera_calibration or Kalibr YAML file, used instead of CameraInfo.")
-    mask: str = Field("", description="A picture of the camera's view, black where the robot's own body shows.")
-    rate: float = Field(10.0, gt=0, le=1000, description="Frames a second of an image folder.")
+    topic: str = Field(default="", description="The Image or CompressedImage topic. Empty: the only camera there is.")
+    info_topic: str = Field(
+        default="", description="The CameraInfo topic. Empty: `camera_info` beside the image topic."
+    )
+    calibration: str = Field(
+        default="", description="A camera_calibration or Kalibr YAML file, used instead of CameraInfo."
+    )
+    mask: str = Field(default="", description="A picture of the camera's view, black where the robot's own body shows.")
+    rate: float = Field(default=10.0, gt=0, le=1000, description="Frames a second of an image folder.")
 
 
 class KeypointSettings(_Group, frozen=True):
     weights: str = Field(
-        "auto",
-        description="`lite`, `disk-depth`, `disk-epipolar`, a model folder or a DISK checkpoint. `auto`: the model's own.",
+        default="auto",
+        description="`auto` (the model's own), `lite`, `disk-depth`, `disk-epipolar`, a model folder or a checkpoint.",
     )
-    max: int = Field(2048, ge=1, le=16384, description="The most keypoints in a frame.")
+    max: int = Field(default=2048, ge=1, le=16384, description="The most keypoints in a frame.")
     max_pixels: int = Field(
-        500_000,
+        default=500_000,
         ge=10_000,
         le=9_000_000,
         description="Larger frames are shrunk to this area for keypoints and odometry.",
@@ -42,37 +46,41 @@ class KeypointSettings(_Group, frozen=True):
 
 
 class DepthSettings(_Group, frozen=True):
-    max_range: float = Field(80.0, gt=0, le=10_000, description="Metric depth beyond this many metres is +Inf.")
-    cloud_stride: int = Field(2, ge=1, le=32, description="The cloud takes every n-th row and column of the depth.")
+    max_range: float = Field(default=80.0, gt=0, le=10_000, description="Metric depth beyond this many metres is +Inf.")
+    cloud_stride: int = Field(
+        default=2, ge=1, le=32, description="The cloud takes every n-th row and column of the depth."
+    )
 
 
 class OdometrySettings(_Group, frozen=True):
     method: Literal["refined", "posenet"] = Field(
-        "refined", description="`refined`: tracks and bundle adjustment. `posenet`: the network alone."
+        default="refined", description="`refined`: tracks and bundle adjustment. `posenet`: the network alone."
     )
-    odom_frame: str = Field("defeat_odom", min_length=1, description="Our fixed frame.")
+    odom_frame: str = Field(default="defeat_odom", min_length=1, description="Our fixed frame.")
     base_frame: str = Field(
-        "", description="The frame whose motion is published. Empty: the root of the camera's static tree."
+        default="", description="The frame whose motion is published. Empty: the root of the camera's static tree."
     )
-    publish_tf: bool = Field(True, description="Whether the pose also goes out on /tf.")
+    publish_tf: bool = Field(default=True, description="Whether the pose also goes out on /tf.")
 
 
 class ScaleSettings(_Group, frozen=True):
     camera_height: float = Field(
-        0.0, ge=0, le=100, description="Metres from the ground to the camera. 0: unknown, or from TF."
+        default=0.0, ge=0, le=100, description="Metres from the ground to the camera. 0: unknown, or from TF."
     )
     footprint_frame: str = Field(
-        "base_footprint", description="A frame on the ground; TF then gives the camera's height."
+        default="base_footprint", description="A frame on the ground; TF then gives the camera's height."
     )
-    wheel_topic: str = Field("", description="A nav_msgs/Odometry topic whose distances give metres.")
+    wheel_topic: str = Field(default="", description="A nav_msgs/Odometry topic whose distances give metres.")
 
 
 class Settings(_Group, frozen=True):
-    model: str = Field("lite", min_length=1, description="`lite`, a model folder, or a DeFeat-Net checkpoint.")
+    model: str = Field(default="lite", min_length=1, description="`lite`, a model folder, or a DeFeat-Net checkpoint.")
     device: str = Field(
-        "auto", pattern=r"^(auto|cpu|cuda|cuda:(0|[1-9]\d?))$", description="`auto`, `cpu`, `cuda` or `cuda:N`."
+        default="auto", pattern=r"^(auto|cpu|cuda|cuda:(0|[1-9]\d?))$", description="`auto`, `cpu`, `cuda` or `cuda:N`."
     )
-    precision: Literal["auto", "fp32"] = Field("auto", description="`auto`: half precision where the hardware has it.")
+    precision: Literal["auto", "fp32"] = Field(
+        default="auto", description="`auto`: half precision where the hardware has it."
+    )
     camera: CameraSettings = CameraSettings()
     keypoints: KeypointSettings = KeypointSettings()
     depth: DepthSettings = DepthSettings()

@@ -156,10 +156,11 @@ def test_a_calibration_that_cannot_fit_is_refused():
 @pytest.mark.parametrize(
     "text",
     [
-        "image_width: 640\r\nimage_height: 480\r\ncamera_matrix: {rows: 3, data: [500., 0, 315, 0, 510, 245, 0, 0, 1]}\r\n"
+        "image_width: 640\r\nimage_height: 480\r\ncamera_matrix: {data: [500., 0, 315, 0, 510, 245, 0, 0, 1]}\r\n"
         "distortion_model: plumb_bob\r\ndistortion_coefficients: {data: [-0.2, 0.05, 1e-05, 0, 0]}\r\n",
         "cam0:\n  intrinsics: [500, 510, 315, 245]\n  resolution: [640, 480]\n  distortion_model: radtan\n"
-        "  distortion_coeffs: [-0.2, 0.05, 1e-05, 0]\n  rostopic: /left\ncam1: {intrinsics: [1, 1, 1, 1], rostopic: /right}\n",
+        "  distortion_coeffs: [-0.2, 0.05, 1e-05, 0]\n  rostopic: /left\n"
+        "cam1: {intrinsics: [1, 1, 1, 1], rostopic: /right}\n",
     ],
 )
 def test_calibration_files(tmp_path, text, encoding):

@@ -28,7 +28,7 @@ class _LocalMean(torch.autograd.Function):
         return x.mul_(1 / 9)
 
     @staticmethod
-    def backward(context: object, gradient: Tensor) -> Tensor:  # type: ignore[override]
+    def backward(context: object, gradient: Tensor) -> Tensor:
         return _LocalMean.apply(gradient)
 
 
@@ -77,7 +77,7 @@ def _mean_where(values: Tensor, weight: Tensor) -> Tensor:
 
 
 def feature_warp(features: Tensor, lands: Tensor, chosen: Tensor) -> Tensor:
-    """Ψ between the target's (B, 3, n, h, w) features and each neighbour's, warped. The maps may be smaller than `lands`."""
+    """Ψ between the target's (B, 3, n, h, w) features and each neighbour's, warped. `lands` may be larger."""
     shrink = lands.shape[2] // features.shape[3]
     coarse = F.avg_pool2d(lands.flatten(0, 1).permute(0, 3, 1, 2), shrink).permute(0, 2, 3, 1)
     warped = warping.sample(features[:, 1:].flatten(0, 1), (coarse + 0.5) / shrink - 0.5)[0]

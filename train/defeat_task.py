@@ -23,7 +23,7 @@ from .task import Task, collate, to_device
 from .triplets import Triplets, triplet
 
 _MATCHED_SHARE = 3
-"""In the `odometry` recipe one sample in this many has neighbours. The others, at a fifth of the cost, have only landmarks."""
+"""In the `odometry` recipe one sample in this many has neighbours. The cheaper others have only depth labels."""
 _VALIDATION_FRAMES = 24
 
 

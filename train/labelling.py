@@ -124,9 +124,7 @@ def check_parallax(clip: Clip) -> None:
             f"the camera of {clip.name} {how}, so it shows no parallax to learn depth from: record while travelling"
         )
     if len(clip.frames(held_out=False)) < _LEAST_TARGETS or not len(clip.frames(held_out=True)):
-        raise InputError(
-            f"{clip.name} has only {len(clip.targets)} tracked frames with parallax, too few to train and validate on: record for longer"
-        )
+        raise InputError(f"{clip.name} has only {len(clip.targets)} tracked frames with parallax: record for longer")
 
 
 def rendered_drives(seed: int) -> Iterator[Drive]:

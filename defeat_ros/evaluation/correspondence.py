@@ -61,7 +61,7 @@ def score_features(
 def score_keypoints(
     first: Keypoints, second: Keypoints, depth: np.ndarray | None, camera: Camera, second_from_first: np.ndarray
 ) -> dict[str, float]:
-    """The share of mutual nearest neighbours near their true epipolar line and, where there is depth, their true place."""
+    """The share of mutual nearest neighbours near their true epipolar line and, given depth, their true place."""
     ours, theirs = mutual_neighbours(first.descriptors, second.descriptors)
     figures = {"keypoints": float(len(first)), "matches": float(len(ours))}
     if not len(ours):

@@ -56,7 +56,7 @@ def plot(lines: dict[str, np.ndarray], x_label: str, y_label: str = "") -> str:
     figure = Figure(figsize=(5.6, 3.6), layout="constrained")
     axes = figure.add_subplot(xlabel=x_label, ylabel=y_label)
     for name, line in lines.items():
-        axes.plot(*line.T, label=name, **({"color": "0.4", "linestyle": "--"} if name == "truth" else {}))
+        axes.plot(*line.T, "k--" if name == "truth" else "-", label=name)
     axes.grid(alpha=0.3)
     if y_label:
         axes.set_aspect("equal", "datalim")

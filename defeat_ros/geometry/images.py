@@ -62,5 +62,5 @@ def sample(image: np.ndarray, pixels: np.ndarray) -> np.ndarray:
             [sample(image, pixels[start : start + _MOST_ROWS]) for start in range(0, len(pixels), _MOST_ROWS)]
         )
     where = np.ascontiguousarray(pixels, np.float32).reshape(len(pixels), -1, 2)
-    values = cv2.remap(image, where, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+    values = cv2.remap(image, where, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
     return values.reshape(*pixels.shape[:-1], *image.shape[2:])

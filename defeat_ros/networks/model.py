@@ -35,7 +35,7 @@ class Card(BaseModel, frozen=True, extra="forbid"):
     keypoint_architecture: Architecture = "lite"
     paper_options: PaperOptions | None = None
     input_size: tuple[int, int] = (432, 128)
-    keep_aspect: bool = Field(True, description="Take only the area of `input_size`, and the camera's shape.")
+    keep_aspect: bool = Field(default=True, description="Take only the area of `input_size`, and the camera's shape.")
     cameras: tuple[Camera, ...] = ()
     metric: bool = False
 

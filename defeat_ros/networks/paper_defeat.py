@@ -20,9 +20,9 @@ class PaperOptions(BaseModel, frozen=True):
     """The choices that the authors' checkpoints record, under their names."""
 
     num_layers: Literal[18, 50] = 18
-    scales: tuple[Literal[0, 1, 2, 3], ...] = Field((0, 1, 2, 3), min_length=1)
+    scales: tuple[Literal[0, 1, 2, 3], ...] = Field(default=(0, 1, 2, 3), min_length=1)
     use_skips: bool = True
-    n_dims: int = Field(10, ge=1, le=256)
+    n_dims: int = Field(default=10, ge=1, le=256)
     spp_branches: tuple[PositiveInt, PositiveInt, PositiveInt, PositiveInt] = (32, 16, 8, 4)
     activation: Literal["relu", "elu"] = "relu"
     im_pad: NonNegativeInt = 0

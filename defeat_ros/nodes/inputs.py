@@ -40,7 +40,7 @@ class Arrival:
 
 
 def resolve(node: Node, topic: str) -> str:
-    """A name without a leading slash is taken from the root, unless it is remapped: cameras are not in our namespace."""
+    """A relative name is taken from the root, unless it is remapped: cameras are not in our namespace."""
     remapped = node.resolve_topic_name(topic)
     return remapped if remapped != node.resolve_topic_name(topic, only_expand=True) else "/" + topic.lstrip("/")
 

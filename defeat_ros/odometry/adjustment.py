@@ -131,10 +131,10 @@ def adjust(problem: Problem, poses: np.ndarray, free: int, widths: Sequence[floa
         # A landmark held at infinity cannot give way any further.
         compliance = np.where(nearness > 0, 1 / (information + trust), 0)
         by_host = (terms[:6, 0] * terms[6, 0] + terms[:6, 1] * terms[6, 1]) * weight
-        coupling = np.zeros((count, free + 1, 6))
-        coupling[landmark, frame_slot] = -by_host.T
-        coupling[np.arange(count), host_slot] = np.transpose([per_landmark(each) for each in by_host])
-        coupling = coupling[:, 1:].reshape(count, -1)
+        by_slot = np.zeros((count, free + 1, 6))
+        by_slot[landmark, frame_slot] = -by_host.T
+        by_slot[np.arange(count), host_slot] = np.transpose([per_landmark(each) for each in by_host])
+        coupling = by_slot[:, 1:].reshape(count, -1)
 
         rows = (terms * np.sqrt(weight)).T[order]
         blocks = np.array([(flat := part.reshape(-1, 8)).T @ flat for part in np.split(rows, starts[1:])])

@@ -15,10 +15,12 @@ from defeat_ros.odometry.placement import LEAST_INLIERS
 from defeat_ros.odometry.posenet import LEAST_PARALLAX, bridge, first_step
 from defeat_ros.odometry.tracking import Tracks, fresh_keypoints, new_landmarks, track
 from defeat_ros.odometry.types import Baseline, PoseNet, Sightings, Step, View
-from defeat_ros.odometry.window import Coasting, Window, speed_change
+from defeat_ros.odometry.window import Coasting, Window
 
 _LONGEST_COAST = 0.6
 """Seconds for which the last measured velocity stands in when nothing is recognised."""
+_AGILITY = 0.25
+"""In a second, velocity changes by about this share of the speed, and of 0.7 scene depths a second."""
 _NO_ROWS = np.zeros(0, int)
 
 
@@ -48,7 +50,7 @@ class RefinedOdometry:
         return step
 
     def _start(self, view: View, image: np.ndarray) -> Step:
-        self._window = Window(view.stamp, new_landmarks(view, image, _NO_ROWS, 0, 1.0, 0)[0])
+        self._window = Window(new_landmarks(view, image, _NO_ROWS, 0, 1.0, 0)[0])
         self._measured = view.stamp
         return self._populate(first_step(view), view, image)
 
@@ -59,9 +61,8 @@ class RefinedOdometry:
             motion = posenet()
             return None if motion is None else last.map_from_camera @ rigid.scaled(motion, last.map_from_learnt)
 
-        change = speed_change(
-            float(np.linalg.norm(self._velocity[:3])), last.scene_depth, (view.stamp - self._measured) / 1e9
-        )
+        speed, since = float(np.linalg.norm(self._velocity[:3])), (view.stamp - self._measured) / 1e9
+        change = _AGILITY * (speed + 0.7 * last.scene_depth) * since**0.5
         deviation = np.inf if last.state is State.STARTING else elapsed * change
         coasting = Coasting(
             last.map_from_camera @ rigid.from_step(self._velocity * min(elapsed, _LONGEST_COAST)), deviation
@@ -71,7 +72,7 @@ class RefinedOdometry:
             step = _blind(view, posenet, last, coasting)
             if len(view.xy) >= 2 * LEAST_INLIERS:
                 # New landmarks start at the guessed pose, so tracking resumes from them or from the old ones.
-                self._window.add_keyframe(view.stamp, step.map_from_camera, _NO_ROWS, np.zeros((0, 2)), np.zeros(0))
+                self._window.add_keyframe(step.map_from_camera, _NO_ROWS, np.zeros((0, 2)), np.zeros(0))
                 step = self._populate(step, view, image)
         elif last.state in (State.LOST, State.POSENET_ONLY):
             # The map may have been found again somewhere else. That is a correction, not a motion.
@@ -96,7 +97,7 @@ class RefinedOdometry:
         )
         if is_keyframe:
             window.landmarks.nearness[tracks.rows] = tracks.nearness
-            window.add_keyframe(view.stamp, pose, tracks.rows, tracks.rays, tracks.noise)
+            window.add_keyframe(pose, tracks.rows, tracks.rays, tracks.noise)
             window.adjust(view.camera.focal, tracks.width, 1 / nearness)
             pose, baseline = (
                 window.poses[-1],

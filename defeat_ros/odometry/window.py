@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, fields
-from typing import Any
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from defeat_ros.odometry.adjustment import Problem, adjust
 LENGTH = 30
 FREE = 7
 """The newest keyframes, which the adjustment moves. The older ones hold its place and scale."""
+_STEP_FREEDOM = 0.1
 PATIENCE = 0.25
 """Seconds for which a landmark may be in view and not be found."""
 
@@ -64,9 +64,9 @@ class Landmarks:
         return np.hypot((self.information + self.prior_deviation**-2.0) ** -0.5, 0.01 * self.nearness)
 
 
-def speed_change(speed: float, scene_depth: float, seconds: Any) -> Any:
-    """The deviation of a change of velocity in this time."""
-    return (0.15 * speed + 0.05 * scene_depth) * np.sqrt(seconds)
+def _slack(tracks: int | np.ndarray) -> np.ndarray:
+    """Inertia is for frames with few tracks. Where there are many, it would only make the estimate lag."""
+    return np.clip(np.asarray(tracks) / 150, 1, 3)
 
 
 @dataclass(frozen=True)
@@ -78,8 +78,8 @@ class Coasting:
 
 
 class Window:
-    def __init__(self, stamp: int, landmarks: Landmarks) -> None:
-        self.poses, self._stamps = np.eye(4)[None], [stamp]
+    def __init__(self, landmarks: Landmarks) -> None:
+        self.poses = np.eye(4)[None]
         self.landmarks = landmarks
 
     def points(self, map_from_camera: np.ndarray, offset: np.ndarray | float = 0.0) -> np.ndarray:
@@ -96,8 +96,8 @@ class Window:
         """The problem of placing one more frame, which sees these landmarks on these rays."""
         marks, frame = self.landmarks, np.full(len(rows), len(self.poses))
         nearness = marks.nearness[rows]
-        inertia = (
-            np.concatenate([np.zeros(len(self.poses)), [1], coasting.map_from_camera[:3, 3]])[None] / coasting.deviation
+        inertia = np.concatenate([np.zeros(len(self.poses)), [1], coasting.map_from_camera[:3, 3]])[None] / (
+            coasting.deviation * _slack(len(rows))
         )
         return Problem(
             marks.host[rows],
@@ -113,17 +113,12 @@ class Window:
             inertia,
         )
 
-    def add_keyframe(
-        self, stamp: int, map_from_camera: np.ndarray, rows: np.ndarray, rays: np.ndarray, noise: np.ndarray
-    ) -> None:
+    def add_keyframe(self, map_from_camera: np.ndarray, rows: np.ndarray, rays: np.ndarray, noise: np.ndarray) -> None:
         """Rows keep their numbers until `prune`."""
         if len(self.poses) == LENGTH:
             self._drop_oldest()
         self.landmarks.seen[rows, len(self.poses)], self.landmarks.noise[rows, len(self.poses)] = rays, noise
-        self.poses, self._stamps = (
-            np.concatenate([self.poses, map_from_camera[None]]),
-            [*self._stamps[1 - LENGTH :], stamp],
-        )
+        self.poses = np.concatenate([self.poses, map_from_camera[None]])
         self.landmarks.noise[np.arange(len(self.landmarks)), self.landmarks.host] = 0
 
     def _drop_oldest(self) -> None:
@@ -185,16 +180,16 @@ class Window:
         marks.prior[settled] = marks.nearness[settled]
 
     def _inertia(self, scene_depth: float) -> np.ndarray:
-        """One row for each change of velocity, from one pair of keyframes to the next."""
-        seconds = np.diff(self._stamps) / 1e9
-        velocities = np.diff(np.eye(len(self.poses)), axis=0) / seconds[:, None]
-        speed = float(np.median(np.linalg.norm(velocities @ self.poses[:, :3, 3], axis=1)[-FREE:]))
-        rows = np.diff(velocities, axis=0) / speed_change(speed, scene_depth, (seconds[1:] + seconds[:-1]) / 2)[:, None]
-        return np.pad(rows[-FREE:], ((0, 0), (0, 3)))
+        """One row for each step between keyframes, which holds it loosely at the length that tracking gave it."""
+        differences = np.diff(np.eye(len(self.poses)), axis=0)[-FREE:]
+        steps = differences @ self.poses[:, :3, 3]
+        deviation = _STEP_FREEDOM * (np.linalg.norm(steps, axis=1, keepdims=True) + 0.02 * scene_depth)
+        seen = np.count_nonzero(self.landmarks.noise[:, 1 : len(self.poses)], axis=0)[-FREE:, None]
+        return np.hstack([differences, steps]) / (deviation * _slack(seen))
 
     def _bearing(self) -> np.ndarray:
         """Which landmarks a free keyframe has seen."""
-        return self.landmarks.noise[:, max(0, len(self.poses) - FREE) :].any(1)
+        return np.count_nonzero(self.landmarks.noise[:, max(0, len(self.poses) - FREE) :], axis=1) > 0
 
     def prune(self) -> None:
         """Forget the landmarks that bear on no free keyframe, and that turning the camera would not bring back."""

@@ -68,7 +68,8 @@ def _depth(found: dict[str, Message]) -> Depth | None:
         if f"{prefix}/image" in found and f"{prefix}/camera_info" in found:
             values = decode_floats(found[f"{prefix}/image"])[..., 0]
             camera = decode_camera(found[f"{prefix}/camera_info"], size_of(values), rectified=True)
-            return camera and Depth(values, np.zeros((*values.shape, 3), np.uint8), camera, prefix == "depth")
+            if camera:
+                return Depth(values, np.zeros((*values.shape, 3), np.uint8), camera, prefix == "depth")
     return None
 
 

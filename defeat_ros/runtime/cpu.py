@@ -33,7 +33,7 @@ class CpuRuntime(Runtime):
         self.description = f"cpu (OpenVINO, {precision})"
 
     def upload(self, *images: np.ndarray) -> list[Tensor]:
-        return [torch.from_numpy(np.require(image, requirements="CW")) for image in images]
+        return [torch.from_numpy(np.require(image, requirements=["C", "W"])) for image in images]
 
     def specialise(self, module: nn.Module, example: Sequence[Tensor]) -> Graph:
         with warnings.catch_warnings():
