@@ -4,7 +4,7 @@ from setuptools import find_packages, setup
 
 NODES = ["perception", "keypoints", "depth", "features", "odometry"]
 REPORT = ["jinja2>=3.0", "matplotlib>=3.6"]
-TRAIN = ["tensorboard>=2.14", *REPORT]
+TRAIN = ["tensorboard>=2.14", "torch>=2.9", *REPORT]
 
 setup(
     name="defeat_ros",

@@ -154,7 +154,7 @@ class Perception:
     def _depth(self, layout: Layout, small: np.ndarray, nearness: np.ndarray, motion: Motion | None) -> Depth:
         assert layout.camera
         if motion:
-            values, metric = self.ego_motion.depth(nearness, layout.small_camera), motion.metric
+            values, metric = self.ego_motion.depth(nearness, small, layout.small_camera), motion.metric
         else:
             values, metric = 1 / nearness, self.model.card.is_metric_for(layout.camera)
         if metric:

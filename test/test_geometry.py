@@ -22,7 +22,9 @@ steps = st.lists(st.floats(-1, 1), min_size=6, max_size=6).map(np.array)
 def test_projection_agrees_with_opencv(camera):
     rays = np.random.default_rng(0).uniform(-0.5, 0.5, (50, 2))
     project = cv2.fisheye.projectPoints if camera.fisheye else cv2.projectPoints
-    expected = project(homogeneous(rays)[None], np.zeros(3), np.zeros(3), camera.matrix, np.array(camera.distortion))[0]
+    expected = project(
+        homogeneous(rays)[None], np.zeros(3), np.zeros(3), camera.matrix, np.array(camera.distortion).reshape(-1, 1)
+    )[0]
     np.testing.assert_allclose(camera.pixels(rays), expected.reshape(-1, 2), atol=1e-6)
 
 

@@ -88,29 +88,30 @@ def test_smoothness_ignores_scale_and_forgives_edges():
     assert defeat_loss.smoothness(step, step) == pytest.approx(np.exp(-2) / 3)
 
 
-def test_disks_gradient_agrees_with_enumerating_every_outcome(monkeypatch):
-    """Two images of two cells of four pixels: 4096 outcomes of the detection policy."""
+@pytest.mark.parametrize("cells", [1, 2])
+def test_disks_gradient_agrees_with_enumerating_every_outcome(monkeypatch, cells):
+    """Two images with cells of four pixels. As published, a match's reward is credited to its own two keypoints
+    and not to their rivals; with one cell an image there are none, and this is the whole gradient.
+    """
     monkeypatch.setattr(disk_loss, "CELL", 2)
     torch.manual_seed(0)
-    heat, field = (torch.randn(2, channels, 2, 4, dtype=torch.float64, requires_grad=True) for channels in (1, 3))
+    heat, field = (torch.randn(2, depth, 2, 2 * cells, dtype=torch.float64, requires_grad=True) for depth in (1, 3))
     rewards, theta, cost = torch.tensor([1, 0, -0.25])[torch.randint(3, (8, 8))], 3.0, 0.05
-    outcomes = torch.tensor(list(itertools.product(range(8), repeat=4))).view(-1, 2, 2)
+    outcomes = torch.tensor(list(itertools.product(range(8), repeat=2 * cells))).view(-1, 2, cells)
     choice, accepted = outcomes % 4, outcomes >= 4
-    pixel = choice // 2 * 4 + choice % 2 + torch.tensor([0, 2])
+    pixel = choice // 2 * 2 * cells + choice % 2 + 2 * torch.arange(cells)
     descriptors = [F.normalize(field[side].flatten(1).T, dim=1)[pixel[:, side]] for side in range(2)]
     reward = rewards[pixel[:, 0, :, None], pixel[:, 1, None]]
 
-    chance = 1
-    for side, cell in itertools.product(range(2), repeat=2):
-        logits = heat[side, 0, :, 2 * cell : 2 * cell + 2].flatten()
-        accept = logits.sigmoid()[choice[:, side, cell]]
-        chance = (
-            chance * logits.softmax(0)[choice[:, side, cell]] * torch.where(accepted[:, side, cell], accept, 1 - accept)
-        )
+    logits = torch.stack([heat[side].flatten()[pixel[:, side]] for side in range(2)], 1)
+    proposed = logits.exp() / heat.exp().view(2, 2, cells, 2).sum((1, 3))
+    own = proposed * torch.where(accepted, logits.sigmoid(), 1 - logits.sigmoid())
+    chance, credit = own.detach().prod(2).prod(1), own / own.detach()
     weight = (-theta * (descriptors[0][:, :, None] - descriptors[1][:, None]).norm(dim=-1)).exp()
     weight = weight * accepted[:, 0, :, None] * accepted[:, 1, None]
     match = weight**2 / (weight.sum(1, True) * weight.sum(2, True)).clamp(min=1e-30)
-    expected_reward = (chance * ((match * reward).sum((1, 2)) - cost * accepted.sum((1, 2)))).sum()
+    earned = (match * reward * credit[:, 0, :, None] * credit[:, 1, None]).sum((1, 2))
+    expected_reward = chance @ (earned - cost * (accepted * credit).sum((1, 2)))
 
     first, second = (
         disk_loss.propose(heat[side].expand(len(outcomes), -1, -1, -1), choice[:, side, None], accepted[:, side, None])
@@ -119,9 +120,9 @@ def test_disks_gradient_agrees_with_enumerating_every_outcome(monkeypatch):
     log_match = disk_loss.match_log_probability(
         disk_loss.descriptor_distances(*descriptors), first.accepted, second.accepted, theta
     )
-    surrogate = (chance.detach() * disk_loss.policy_surrogate(first, second, log_match, reward, cost)).sum()
+    surrogate = chance @ disk_loss.policy_surrogate(first, second, log_match, reward, cost)
     exact = torch.autograd.grad(expected_reward, (heat, field), retain_graph=True)
-    assert chance.sum().item() == pytest.approx(1) and all(each.abs().max() > 1e-3 for each in exact)
+    assert chance.sum().item() == pytest.approx(1) and all(each.abs().max() > 1e-3 for each in exact[:cells])
     torch.testing.assert_close(torch.autograd.grad(surrogate, (heat, field)), exact, atol=1e-7, rtol=1e-5)
 
 

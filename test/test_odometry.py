@@ -116,7 +116,7 @@ def test_a_track_stays_on_one_point_of_the_scene(results, shots):
 def test_depth_is_steadier_than_the_network_alone(metric, results, shots):
     def flicker(depths):
         ratios = [
-            np.log(each.values / cv2.resize(shot.depth, each.camera.size))[-40:]
+            np.log(each.values[-40:] / cv2.resize(shot.depth, each.camera.size)[-40:])
             for each, shot in zip(depths, shots[5:15], strict=True)
         ]
         return np.abs(np.diff(ratios, axis=0)).mean()
@@ -218,7 +218,7 @@ def test_a_walk_indoors(perceive):
     assert figures["ate_m"] < 0.01 * figures["true_length_m"] and figures["final_rotation_error_deg"] < 1
 
 
-@pytest.mark.parametrize(("distortion", "fisheye"), [((0.15, 0.05, 0.002, -0.001), False), ((0.3, 0.15), True)])
+@pytest.mark.parametrize(("distortion", "fisheye"), [((0.15, 0.05, 0.002, -0.001), False), ((0.5, 0.15), True)])
 def test_a_distorted_camera_gives_the_same_path(metric, shots, distortion, fisheye):
     pinhole = shots[0].frame.camera
     lens = replace(pinhole, fx=420.0, fy=420.0, distortion=distortion, fisheye=fisheye)

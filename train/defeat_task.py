@@ -22,7 +22,7 @@ from .clips import Clip, draw_frame
 from .task import Task, collate, to_device
 from .triplets import Triplets, triplet
 
-_MATCHED_SHARE = 3
+_MATCHED_SHARE = 4
 """In the `odometry` recipe one sample in this many has neighbours. The cheaper others have only depth labels."""
 _VALIDATION_FRAMES = 24
 
@@ -42,7 +42,7 @@ class DeFeatTask(Task):
         self.net, self.new, self._clips, self._batch = model.net, new, clips, batch
         self._guided, self._feature_loss = recipe == "odometry", feature_loss
         self._matched = max(1, batch // _MATCHED_SHARE) if self._guided else batch
-        self.learning_rate = (2e-3 if new else 7e-4) if self._guided and isinstance(self.net, LiteDeFeat) else 1e-4
+        self.learning_rate = (4e-3 if new else 1.5e-3) if self._guided and isinstance(self.net, LiteDeFeat) else 1e-4
         self.metric = self._guided and all(clip.metric for clip in clips if not clip.rendered)
         self._sizes = [model.input_size(clip.camera.size) for clip in clips]
         self.register_buffer(

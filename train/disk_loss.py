@@ -77,7 +77,10 @@ def match_log_probability(distances: Tensor, first: Tensor, second: Tensor, thet
 
 
 def policy_surrogate(first: Proposals, second: Proposals, log_match: Tensor, reward: Tensor, cost: float) -> Tensor:
-    """(B,) values whose gradient, averaged over the policy's draws, is that of the expected reward."""
+    """(B,) values whose gradient is DISK's estimate of that of the expected reward.
+
+    The sum over matches is exact. Each match's reward is credited to its own two keypoints.
+    """
     gain = log_match.detach().clamp(min=-40).exp() * reward
     gain = gain * first.accepted[:, :, None] * second.accepted[:, None]
     total = (gain * log_match).sum((1, 2))

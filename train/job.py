@@ -86,13 +86,13 @@ def train(job: Job, settings: Settings, out: Path, overwrite: bool, started: flo
     tune_process(training=True)
     torch.manual_seed(job.seed)
     clips = [Clip(each) for each in sorted((folder / "clips").iterdir())]
-    batch, tasks = job.batch or (9 if device.type == "cpu" else 24), list[Task]()
+    batch, tasks = job.batch or (12 if device.type == "cpu" else 32), list[Task]()
     if job.networks != "keypoints":
         model = _new_model(job.new) if job.new else model
         tasks.append(DeFeatTask(model, clips, job.recipe, batch, bool(job.new), not job.no_feature_loss))
     if job.networks != "defeat":
         keypoint_net = Card(keypoint_architecture=job.new).new_keypoint_net() if job.new else keypoint_net
-        tasks.append(DiskTask(keypoint_net, clips, pictures, max(1, batch // 2), bool(job.new)))
+        tasks.append(DiskTask(keypoint_net, clips, pictures, max(1, batch // 3), bool(job.new)))
     runs = [Run(task, device) for task in tasks]
     fit(runs, folder, started, 60 * job.minutes, job.seed, settings.precision == "auto" and _has_bfloat16(device))
     if distributed.is_initialized():

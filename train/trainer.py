@@ -20,6 +20,7 @@ from tqdm import tqdm
 
 from defeat_ros.errors import ModelError, one_line
 
+from .optimiser import Optimiser
 from .task import Task, to_device
 
 log = logging.getLogger(__name__)
@@ -48,7 +49,7 @@ class Run:
 
     def __init__(self, task: Task, device: torch.device) -> None:
         self.task, self.device = task.to(device, memory_format=torch.channels_last), device  # type: ignore[call-overload]
-        self.optimiser = torch.optim.AdamW(task.parameters(), task.learning_rate, weight_decay=0.02, fused=True)
+        self.optimiser = Optimiser(task)
         self.record: dict[str, Any] = {"steps": 0, "seconds": 0.0, "history": []}
         self._parallel = (
             nn.parallel.DistributedDataParallel(task, find_unused_parameters=True, broadcast_buffers=False)
@@ -65,17 +66,11 @@ class Run:
     def step(self, progress: float) -> dict[str, torch.Tensor]:
         task, began = self.task, time.monotonic()
         self.record["steps"] += 1
-        for group in self.optimiser.param_groups:
-            group["lr"] = (
-                task.learning_rate * min(1, self.record["steps"] / _WARM_UP_STEPS) * min(1, 1.5 * (1 - progress) + 0.01)
-            )
+        rate = task.learning_rate * min(1, self.record["steps"] / _WARM_UP_STEPS) * min(1, 1.5 * (1 - progress) + 0.01)
         task.train(task.new and progress < _SETTLE_NORMS)
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self._half):
             terms = self._parallel(to_device(next(self._batches), self.device), progress)
-        self.optimiser.zero_grad()
-        torch.stack(list(terms.values())).sum().backward()
-        if nn.utils.clip_grad_norm_(task.parameters(), 2.0).isfinite():
-            self.optimiser.step()
+        self.optimiser.descend(torch.stack(list(terms.values())).sum(), rate)
         self.record["seconds"] += time.monotonic() - began
         return terms
 

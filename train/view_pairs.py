@@ -6,8 +6,9 @@ import cv2
 import numpy as np
 
 from defeat_ros.geometry import rigid
-from defeat_ros.geometry.camera import pixel_grid, ray_grid
+from defeat_ros.geometry.camera import pixel_grid
 from defeat_ros.geometry.images import resize
+from defeat_ros.odometry.flow import landing
 
 from . import augment
 from .clips import Clip
@@ -75,7 +76,5 @@ def scene_pair(clip: Clip, frame: int, rng: np.random.Generator, with_depth: boo
 
 
 def _landing(clip: Clip, frame: int, other: int) -> np.ndarray:
-    points = cv2.transform(
-        np.dstack([ray_grid(clip.camera), clip.nearness(frame)]), clip.camera.matrix @ clip.motion(other, frame)[:3]
-    )
-    return points[..., :2] / np.where(points[..., 2:] > 0.05, points[..., 2:], np.float32("nan"))
+    pixels, depth_ratio = landing(clip.camera, clip.motion(other, frame), clip.nearness(frame))
+    return np.where(depth_ratio[..., None] > 0.1, pixels, np.float32("nan"))

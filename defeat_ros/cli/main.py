@@ -101,7 +101,7 @@ def _parser() -> argparse.ArgumentParser:
     train.add_argument(
         "--no-feature-loss", action="store_true", help="leave out the feature warp, to see what it gives"
     )
-    train.add_argument("--batch", type=_count, default=0, help="samples a step (default: 9 on a CPU, 24 on a GPU)")
+    train.add_argument("--batch", type=_count, default=0, help="samples a step (default: 12 on a CPU, 32 on a GPU)")
     train.add_argument("--seed", type=_count, default=0)
 
     bench = command("bench", "Time each stage, beside its baseline.")

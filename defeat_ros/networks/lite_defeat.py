@@ -14,6 +14,8 @@ from defeat_ros.networks.keypoint_net import gather
 CODE_STRIDE = 8
 CODE_SHARPNESS = 16.0
 """The inverse temperature on cosines between motion codes."""
+_DOUBT = 8.0
+"""The relative error of depth over the error of a match, in cells."""
 
 
 class _Merge(nn.Module):
@@ -118,13 +120,20 @@ def _solve(
     for width in (4.0, 2.0, 1.0, 0.5, 0.3, 0.3):
         points = warping.move_rays(source, nearness, motion)
         z = points[..., 2:].clamp(min=0.1)
-        error = target - points[..., :2] / z
-        agreement = 1 / (1 + (error.detach() / (width * cell)).square().sum(-1, keepdim=True))
-        x, y, near, zero = points[..., :1] / z, points[..., 1:2] / z, nearness / z, torch.zeros_like(z)
-        columns = [near, zero, -near * x, -x * y, 1 + x * x, -y, zero, near, -near * y, -1 - y * y, x * y, x]
-        jacobian = torch.cat(columns, -1).view(len(source), -1, 6)
-        weighted = (jacobian * (weight * agreement.square()).repeat_interleave(2, 1)).transpose(1, 2)
-        step = torch.linalg.solve_ex(weighted @ jacobian + damping, weighted @ error.flatten(1)[..., None])[0]
+        landed = points[..., :2] / z
+        x, y, near, zero = landed[..., :1], landed[..., 1:], nearness / z, torch.zeros_like(z)
+        error_x, error_y = (target - landed).chunk(2, -1)
+        along_x = torch.cat([near, zero, -near * x, -x * y, 1 + x * x, -y, error_x], -1)
+        along_y = torch.cat([zero, near, -near * y, -1 - y * y, x * y, x, error_y], -1)
+        # Depth is uncertain, so an error in the direction of a point's parallax counts for little.
+        parallax = (near * (motion[:, None, :2, 3] - landed * motion[:, None, 2:3, 3])).detach() * _DOUBT / cell
+        root = (1 + parallax.square().sum(-1, keepdim=True)).sqrt()
+        excused = (parallax[..., :1] * along_x + parallax[..., 1:] * along_y) / (root * (root + 1))
+        along_x, along_y = along_x - parallax[..., :1] * excused, along_y - parallax[..., 1:] * excused
+        agreement = 1 / (1 + (along_x[..., 6:] ** 2 + along_y[..., 6:] ** 2).detach() / (width * cell) ** 2)
+        rows = torch.cat([along_x, along_y], 1)
+        normal = (rows[..., :6] * (weight * agreement.square()).repeat(1, 2, 1)).transpose(1, 2) @ rows
+        step = torch.linalg.solve_ex(normal[..., :6] + damping, normal[..., 6:])[0]
         motion = warping.from_step(step[..., 0]) @ motion
     translation = torch.cat([motion[:, :3, 3:] / unit, motion[:, 3:, 3:]], 1)
     return torch.cat([motion[..., :3], translation], 2), (5 * (weight * agreement).mean((1, 2))).clamp(max=1)

@@ -1,13 +1,16 @@
-"""Learnt depth, bent to fit the landmarks and steadied from frame to frame."""
+"""Learnt depth, bent to fit the landmarks, sharpened by optical flow, and steadied from frame to frame."""
 
 from __future__ import annotations
+
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from defeat_ros.geometry import rigid
-from defeat_ros.geometry.camera import Camera, pixel_grid, ray_grid
-from defeat_ros.geometry.images import sample
+from defeat_ros.geometry.camera import Camera, pixel_grid
+from defeat_ros.geometry.images import sample, to_grey
+from defeat_ros.odometry.flow import landing, triangulate
 from defeat_ros.odometry.types import Step
 
 _CELL = 6
@@ -15,8 +18,9 @@ _LAYERS, _LAYER = 14, 0.3
 """The correction is smooth in the image and in log depth, so that it does not leak across a depth edge."""
 _BLURS = ((5.0, 1.5, 0.3), (1.2, 0.8, 0.5))
 """Coarse, then fine: the deviation in cells, that in layers, and the landmarks that count as much as no correction."""
-_MEMORY = 0.6
-_MOST_CHANGE = 0.3
+_LEAST_PARALLAX, _MOST_TURN = 0.02, 0.15
+_NETWORK_ERROR, _MOST_WEIGHT, _FADING = 0.25, 10.0, 0.7
+_FLOW_TOLERANCE, _MEMORY_TOLERANCE = 1.0, 0.7
 
 
 def _spread(
@@ -68,22 +72,50 @@ def _corrected(nearness: np.ndarray, camera: Camera, step: Step) -> np.ndarray:
     return logarithm + _read(total, x, y, layer)
 
 
+class _Memory(NamedTuple):
+    """What was known of the depth in one earlier frame."""
+
+    grey: np.ndarray
+    map_from_camera: np.ndarray
+    logarithm: np.ndarray
+    weight: np.ndarray
+    """As a multiple of the weight of the corrected network."""
+
+
+def _fuse(
+    logarithm: np.ndarray, weight: np.ndarray, other: np.ndarray, other_weight: np.ndarray, tolerance: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The weighted mean. `other` counts for less where it differs by more than `tolerance`."""
+    change = other - logarithm
+    other_weight = other_weight / (1 + (change / tolerance) ** 2) ** 2
+    return logarithm + change * other_weight / (weight + other_weight), weight + other_weight
+
+
 class DepthFilter:
     """Call it with each frame of one map in turn."""
 
     def __init__(self) -> None:
-        self._previous: tuple[np.ndarray, np.ndarray] | None = None
+        self._memory: _Memory | None = None
 
-    def __call__(self, nearness: np.ndarray, camera: Camera, step: Step) -> np.ndarray:
-        """Depth in the map's unit, from DispNet's inverse depth as `camera` sees it."""
-        logarithm = _corrected(nearness, camera, step)
-        if self._previous and step.inliers:
-            remembered, map_from_previous = self._previous
-            motion = (rigid.inverse(map_from_previous) @ step.map_from_camera).astype(np.float32)
-            points = cv2.transform(np.dstack([ray_grid(camera), np.exp(logarithm)]), camera.matrix @ motion[:3])
-            z = np.maximum(points[..., 2], 1e-3)
-            pixels = points[..., :2] / z[..., None]
-            change = sample(remembered, pixels) + np.log(z) - logarithm
-            logarithm += _MEMORY * change * camera.contains(pixels) / (1 + (change / _MOST_CHANGE) ** 2) ** 2
-        self._previous = logarithm, step.map_from_camera
+    def __call__(self, nearness: np.ndarray, rgb: np.ndarray, camera: Camera, step: Step) -> np.ndarray:
+        """Depth in the map's unit, from DispNet's inverse depth and the rectified picture, as `camera` sees them."""
+        grey, logarithm, weight = to_grey(rgb), _corrected(nearness, camera, step), np.ones_like(nearness)
+        memory, renew = self._memory if step.inliers else None, True
+        if memory:
+            motion = rigid.inverse(memory.map_from_camera) @ step.map_from_camera
+            has_parallax = np.linalg.norm(motion[:3, 3]) > _LEAST_PARALLAX * step.scene_depth
+            renew = bool(has_parallax or rigid.angle(motion) > _MOST_TURN)
+            pixels, depth_ratio = landing(camera, motion, np.exp(logarithm))
+            if has_parallax:
+                measured, deviation, pixels = triangulate(grey, memory.grey, camera, motion, np.exp(logarithm))
+                # Flow that only a point beyond infinity explains is that of something moving.
+                certainty = np.minimum((_NETWORK_ERROR * np.maximum(measured, 0) / deviation) ** 2, _MOST_WEIGHT)
+                logarithm, weight = _fuse(
+                    logarithm, weight, np.log(np.maximum(measured, 1e-9)), certainty, _FLOW_TOLERANCE
+                )
+            remembered = sample(memory.logarithm, pixels) + np.log(depth_ratio)
+            remembered_weight = _FADING * sample(memory.weight, pixels) * camera.contains(pixels)
+            logarithm, weight = _fuse(logarithm, weight, remembered, remembered_weight, _MEMORY_TOLERANCE)
+        if renew:
+            self._memory = _Memory(grey, step.map_from_camera, logarithm, weight)
         return np.exp(-logarithm)

@@ -51,9 +51,9 @@ class EgoMotion:
         self._odometry = RefinedOdometry(self._next_id) if self._method == "refined" else PoseNetOdometry()
         self.scale, self._depth = Scale(sources.name), DepthFilter()
 
-    def depth(self, nearness: np.ndarray, camera: Camera) -> np.ndarray:
+    def depth(self, nearness: np.ndarray, rgb: np.ndarray, camera: Camera) -> np.ndarray:
         """DispNet's inverse depth of the latest frame, as depth in the trajectory's unit."""
-        return self._depth(nearness, camera, self.step) * np.float32(self.scale.unit)
+        return self._depth(nearness, rgb, camera, self.step) * np.float32(self.scale.unit)
 
     def locate(self, keypoints: Keypoints) -> Keypoints:
         """The latest frame's keypoints, with their tracks, and their positions where parallax has measured them."""

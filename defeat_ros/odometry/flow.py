@@ -1,0 +1,55 @@
+"""Dense depth from the optical flow between two pinhole views whose motion is known."""
+
+from __future__ import annotations
+
+import cv2
+import numpy as np
+
+from defeat_ros.geometry.camera import Camera, pixel_grid, ray_grid
+from defeat_ros.geometry.images import sample
+
+_FLOW_NOISE = 0.3
+"""Pixels, where the texture is good."""
+
+
+def _projection(camera: Camera, other_from_this: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A pixel lands at the homogeneous point `turned + nearness * shift`."""
+    projection = (camera.matrix @ other_from_this[:3]).astype(np.float32)
+    return cv2.transform(ray_grid(camera), projection[:, :3]), projection[:, 3]
+
+
+def landing(camera: Camera, other_from_this: np.ndarray, nearness: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """(H, W, 2): where each pixel appears in the other view; and (H, W): its depth there over its depth here."""
+    turned, shift = _projection(camera, other_from_this)
+    x, y, z = (turned[..., axis] + nearness * shift[axis] for axis in range(3))
+    z = np.maximum(z, 0.05)
+    return cv2.merge([x / z, y / z]), z
+
+
+def triangulate(
+    grey: np.ndarray, other: np.ndarray, camera: Camera, other_from_this: np.ndarray, guess: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each pixel's nearness, its deviation, and where it lands. `other` is first warped by the guessed nearness,
+    which leaves little flow to find.
+    """
+    guessed, depth_ratio = landing(camera, other_from_this, guess)
+    flow = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
+    flow.setFinestScale(0)
+    flow.setGradientDescentIterations(12)
+    flow.setVariationalRefinementIterations(2)
+    flow.setPatchStride(4)
+    landed = sample(guessed, pixel_grid(camera.size) + flow.calc(grey, sample(other, guessed), None))  # type: ignore[call-overload]
+
+    turned, shift = _projection(camera, other_from_this)
+    along_x, along_y = (shift[axis] - landed[..., axis] * shift[2] for axis in range(2))
+    gap_x, gap_y = (landed[..., axis] * turned[..., 2] - turned[..., axis] for axis in range(2))
+    length = np.sqrt(along_x**2 + along_y**2) + 1e-6
+    nearness, off_line = (along_x * gap_x + along_y * gap_y) / length**2, (along_x * gap_y - along_y * gap_x) / length
+
+    # Flow is only as good as the texture along the epipolar line, against the mismatch that remains.
+    ours = grey.astype(np.float32)
+    slope = (cv2.Scharr(ours, -1, 1, 0) * along_x + cv2.Scharr(ours, -1, 0, 1) * along_y) / (32 * length)
+    difference = ours - sample(other, landed)
+    mismatch = np.maximum(cv2.blur(difference**2, (5, 5)) - cv2.blur(difference, (5, 5)) ** 2, 0)
+    noise = np.sqrt(_FLOW_NOISE**2 + off_line**2 + (mismatch + 1) / (cv2.blur(slope**2, (5, 5)) + 1e-3) / 2)
+    return nearness, np.where(camera.contains(landed, 1), noise * depth_ratio / length, np.inf), landed
