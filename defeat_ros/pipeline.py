@@ -10,9 +10,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 from torch import Tensor
 
-from defeat_ros.data import STALE, Depth, Frame, Keypoints, Motion, Output, Result, is_stale
+from defeat_ros.data import STALE, Depth, Frame, Keypoints, Motion, Output, Result, State, is_stale
 from defeat_ros.detector import KeypointStage
 from defeat_ros.errors import InputError
 from defeat_ros.estimator import DeFeatStage, Estimate
@@ -30,6 +31,7 @@ from defeat_ros.runtime import create_runtime
 from defeat_ros.settings import Settings
 
 log = logging.getLogger(__name__)
+_LEAST_CONTRAST = 2.0
 
 
 class Perception:
@@ -52,6 +54,7 @@ class Perception:
         self._estimate = DeFeatStage(self.model.net, self.runtime)
         self._mask = to_grey(read_picture(Path(settings.camera.mask))) if settings.camera.mask else None
         self.layout = functools.lru_cache(maxsize=2)(self._lay_out)
+        self._pools = ThreadpoolController()
         self.reset()
 
     def reset(self) -> None:
@@ -68,6 +71,13 @@ class Perception:
     ) -> Result:
         """Computes only what `wanted` needs. `keypoints` and DispNet's `nearness` are taken if made elsewhere."""
         check_rgb(frame.rgb)
+        # The runtime's threads get the cores. Other pools would spin against them, for matrices too small to share.
+        with self._pools.limit(limits=1):
+            return self._perceive(frame, wanted, keypoints, nearness)
+
+    def _perceive(
+        self, frame: Frame, wanted: Output, keypoints: Keypoints | None, nearness: np.ndarray | None
+    ) -> Result:
         if frame.camera is None:
             wanted &= Output.KEYPOINTS | Output.FEATURES
         moving, seconds = Output.MOTION in wanted, dict[str, float]()
@@ -159,7 +169,9 @@ class Perception:
             values, metric = 1 / nearness, self.model.card.is_metric_for(layout.camera)
         if metric:
             values[values > self.settings.depth.max_range] = np.inf
-        values[~layout.small_usable] = np.nan
+        # The network answers whatever it is shown, but a blank or unrecognisable view holds no depth.
+        blind = small[::4, ::4, 1].std() < _LEAST_CONTRAST or (motion is not None and motion.state is State.LOST)
+        values[~layout.small_usable | blind] = np.nan
         return Depth(values, small, layout.small_camera, metric)
 
 

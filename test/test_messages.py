@@ -175,7 +175,9 @@ def test_rectified_topics_are_known_by_name():
 
 def test_the_camera_is_found_among_other_images():
     names = ["/cam/color/image_raw", "/cam/depth/image_rect_raw", "/defeat/depth/color", "/defeat/preview/keypoints"]
-    topics = dict.fromkeys(names, store.IMAGE) | {"/cam/color/image_raw/compressed": store.COMPRESSED_IMAGE}
+    topics = dict.fromkeys(names, store.IMAGE) | {
+        f"{names[0]}/{form}": store.COMPRESSED_IMAGE for form in ("compressed", "zstd")
+    }
     assert choose_image_topic(topics, "") == "/cam/color/image_raw"
     with pytest.raises(InputError, match=r"several.*/rear/image"):
         choose_image_topic(topics | {"/rear/image": store.IMAGE}, "")

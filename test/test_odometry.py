@@ -201,7 +201,7 @@ def test_a_blackout_is_reported_and_recovered_from_without_a_jump(metric, shots)
     assert {each.motion.state for each in results[10:14]} == {State.LOST} and len(results[11].keypoints) == 0
     assert {each.motion.state for each in results[15:]} == {State.TRACKING}
     assert results[13].motion.pose_covariance[2, 2] > 10 * results[9].motion.pose_covariance[2, 2]
-    assert results[12].motion.twist_covariance[5, 5] == UNKNOWN_VARIANCE
+    assert results[12].motion.twist_covariance[5, 5] == UNKNOWN_VARIANCE and np.isnan(results[12].depth.values).all()
     assert np.diff(travelled(poses(results))).max() < 1.4 * 0.8 and position_error(results, shots[:30]) < 0.06
 
 

@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from defeat_ros.geometry import warping
+from defeat_ros.networks.keypoint_net import unravel
 from defeat_ros.networks.lite_defeat import CODE_SHARPNESS, CODE_STRIDE
 
 _OUTSIDE = 10.0
@@ -95,7 +96,7 @@ def contrastive(
     lands, chosen = lands.detach().flatten(0, 1), chosen.flatten(0, 1)
     pairs, height, width = chosen.shape
     place = torch.randint(height * width, (pairs, count), device=lands.device)
-    anchors = torch.stack([place % width, place // width], -1)[:, :, None].float()
+    anchors = torch.stack(unravel(place, width), -1)[:, :, None].float()
     matches = lands.flatten(1, 2).gather(1, place[..., None].expand(-1, -1, 2))[:, :, None]
     anywhere = torch.rand(pairs, count, 5, 2, device=lands.device) * lands.new_tensor([width - 1, height - 1])
     direction = F.normalize(torch.randn_like(anywhere), dim=-1)

@@ -22,9 +22,10 @@ from tqdm import tqdm
 from defeat_ros.data import Frame
 from defeat_ros.errors import InputError, ModelError, OutputError
 from defeat_ros.evaluation.report import Columns, plot, write_report
+from defeat_ros.networks.checkpoints import start_from_imagenet
 from defeat_ros.networks.keypoint_net import KeypointNet
 from defeat_ros.networks.model import Card, Model, load_keypoint_net, load_model, save_model
-from defeat_ros.networks.paper_defeat import PaperOptions
+from defeat_ros.networks.paper_defeat import PaperDeFeat, PaperOptions
 from defeat_ros.pictures import list_pictures
 from defeat_ros.pipeline import Perception
 from defeat_ros.recordings.output import SETTINGS_FILE, begin_output, check_output, finish_output, partial_folder
@@ -130,8 +131,10 @@ def _has_bfloat16(device: torch.device) -> bool:
 
 
 def _new_model(size: Literal["lite", "paper"]) -> Model:
-    card = Card() if size == "lite" else Card(architecture="paper", paper_options=PaperOptions(), input_size=(480, 352))
-    return Model(card, card.new_defeat_net())
+    if size == "lite":
+        return Model(Card(), Card().new_defeat_net())
+    start_from_imagenet(net := PaperDeFeat(options := PaperOptions()))
+    return Model(Card(architecture="paper", paper_options=options, input_size=(480, 352)), net)
 
 
 def _open_folder(job: Job, settings: Settings, out: Path, overwrite: bool) -> None:

@@ -91,9 +91,7 @@ def _parser() -> argparse.ArgumentParser:
     train.add_argument(
         "--networks", choices=["all", "defeat", "keypoints"], default="all", help="which to train (default: all)"
     )
-    train.add_argument(
-        "--new", choices=["lite", "paper"], help="start those networks from random weights, in this size"
-    )
+    train.add_argument("--new", choices=["lite", "paper"], help="start those networks anew, in this size")
     train.add_argument(
         "--rendered", type=_count, default=0, metavar="N", help="add N short sequences from our renderer"
     )

@@ -113,6 +113,8 @@ def read_calibration(path: Path, image_topic: str = "") -> Message:
     try:
         # Every value stays text, so that OpenCV's tags and numbers such as 1e-05 need no special case.
         tree = yaml.load(path.expanduser().read_bytes().replace(b"%YAML:1.0", b""), yaml.BaseLoader)
+        if not isinstance(tree, dict):
+            raise ValueError("it holds no 'name: value' lines")
         if "camera_matrix" in tree:
             size = int(tree["image_width"]), int(tree["image_height"])
             d, p = (

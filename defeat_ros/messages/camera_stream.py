@@ -16,7 +16,7 @@ from defeat_ros.settings import CameraSettings
 
 
 def choose_image_topic(topics: dict[str, str], wanted: str) -> str:
-    """The camera among topics, given as name and type. Raw and compressed forms of one stream count once."""
+    """The camera among topics, given as name and type. The transports of one stream count once."""
     images = sorted(name for name, kind in topics.items() if kind in (IMAGE, COMPRESSED_IMAGE))
     if wanted:
         for name in (wanted, f"/{wanted}", f"{wanted}/compressed", f"/{wanted}/compressed"):
@@ -36,7 +36,7 @@ def _is_derived(name: str, images: list[str]) -> bool:
     # A depth camera's colour stream often has "depth" in its namespace, so the last parts decide.
     parts = name.removesuffix("/compressed").lower().split("/")
     depth = "depth" in parts[-1] or (len(parts) > 1 and "depth" in parts[-2] and not parts[-2].startswith("depth_cam"))
-    return ours or depth or (name.endswith("/compressed") and name.removesuffix("/compressed") in images)
+    return ours or depth or name.rpartition("/")[0] in images
 
 
 class CameraStream:

@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 from pydantic import ValidationError
+from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from defeat_ros.errors import ModelError, one_line
@@ -17,7 +18,10 @@ from defeat_ros.networks.disk import Disk
 from defeat_ros.networks.paper_defeat import PaperDeFeat, PaperOptions
 
 DISK_ON_HUB = {"disk-depth": "depth-save.pth", "disk-epipolar": "epipolar-save.pth"}
-_SHA256 = {"depth-save.pth": "9c2ee4ded238892dfa51569941372601e35e4a74aa6f84ea80053d2ab1c07abe"}
+_SHA256 = {
+    "depth-save.pth": "9c2ee4ded238892dfa51569941372601e35e4a74aa6f84ea80053d2ab1c07abe",
+    "model.safetensors": "80c49dee3da4822c009c5a7fe591e9223c5a2cfcf95a4067ca4dfb5a7b89c612",
+}
 
 _DISK_NAMES = [
     (r"^unet\.path_down\.0\.1\.3", "stem"),
@@ -91,17 +95,26 @@ def read_defeat(path: Path) -> tuple[PaperDeFeat, PaperOptions]:
     return net, options
 
 
-def download_disk(name: str) -> Path:
-    """The hub's copy of the authors' weights, from the local cache after the first time."""
+def _download(repository: str, file: str) -> Path:
+    """From huggingface.co, or from the local cache after the first time."""
     from huggingface_hub import hf_hub_download
 
-    file = DISK_ON_HUB[name]
     try:
-        path = Path(hf_hub_download("kornia/disk", file))
+        path = Path(hf_hub_download(repository, file))
     except OSError as error:
-        raise ModelError(
-            f"cannot download {file} from huggingface.co/kornia/disk: set keypoints.weights to a copy"
-        ) from error
+        raise ModelError(f"cannot download {file} from huggingface.co/{repository}: {one_line(error)}") from error
     if file in _SHA256 and hashlib.sha256(path.read_bytes()).hexdigest() != _SHA256[file]:
-        raise ModelError(f"{path} is not the authors' file: its SHA-256 differs. Delete it and try again")
+        raise ModelError(f"{path} is not the published file: its SHA-256 differs. Delete it and try again")
     return path
+
+
+def download_disk(name: str) -> Path:
+    return _download("kornia/disk", DISK_ON_HUB[name])
+
+
+def start_from_imagenet(net: PaperDeFeat) -> None:
+    """Both ResNet-18 encoders, as the paper starts them. PoseNet's first layer is shared out between its two frames."""
+    path = _download("timm/resnet18.a1_in1k", "model.safetensors")
+    weights = {name: value for name, value in load_file(path).items() if not name.startswith("fc.")}
+    fill(net.depth_net.encoder, weights, path)
+    fill(net.pose_net.encoder, weights | {"conv1.weight": weights["conv1.weight"].repeat(1, 2, 1, 1) / 2}, path)

@@ -35,6 +35,12 @@ def gather(features: Tensor, x: Tensor, y: Tensor) -> Tensor:
     return rows.index_select(0, (first + y * width + x).flatten()).view(*x.shape, channels)
 
 
+def unravel(index: Tensor, width: int) -> tuple[Tensor, Tensor]:
+    """Column and row."""
+    row = torch.div(index, width, rounding_mode="trunc")
+    return index - row * width, row
+
+
 def strongest_peaks(heat: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:
     """x, y and score, each (B, count), of the best maxima in a 5x5 window. A score of 0 marks an unused place.
 
@@ -50,11 +56,14 @@ def strongest_peaks(heat: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:
     peaks = torch.where(is_peak, inner.clamp(min=0), 0)
 
     # A 3x3 cell holds at most one peak, so only a ninth of the pixels need sorting.
-    cells, places = F.max_pool2d(F.pad(peaks, (0, 2, 0, 2)), 3, return_indices=True)
+    peaks = F.pad(peaks, (0, 2, 0, 2))
+    cells = F.max_pool2d(peaks, 3)
     scores, best = cells.flatten(1).topk(count)
-    place, stride = places.flatten(1).gather(1, best), peaks.shape[-1] + 2
-    y = torch.div(place, stride, rounding_mode="trunc")
-    return place - y * stride + _RADIUS, y + _RADIUS, scores
+    x, y = unravel(best, cells.shape[3])
+    across, down = unravel(torch.arange(9, device=heat.device), 3)
+    within = gather(peaks, 3 * x[..., None] + across, 3 * y[..., None] + down)[..., 0].argmax(-1)
+    across, down = unravel(within, 3)
+    return 3 * x + across + _RADIUS, 3 * y + down + _RADIUS, scores
 
 
 def most_peaks(width: int, height: int) -> int:

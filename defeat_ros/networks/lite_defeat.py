@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from defeat_ros.geometry import warping
 from defeat_ros.networks.blocks import Residual, conv_block, standardise, upsample
 from defeat_ros.networks.defeat_net import DeFeatNet
-from defeat_ros.networks.keypoint_net import gather
+from defeat_ros.networks.keypoint_net import gather, unravel
 
 CODE_STRIDE = 8
 CODE_SHARPNESS = 16.0
@@ -103,8 +103,7 @@ def _offset(code: Tensor, other: Tensor, cell: Tensor) -> Tensor:
     height, width = other.shape[2:]
     steps = torch.arange(-1, 2, device=cell.device)
     around = torch.stack(torch.meshgrid(steps, steps, indexing="ij"), -1).view(9, 2)
-    y = torch.div(cell, width, rounding_mode="trunc")[..., None]
-    x = cell[..., None] - y * width
+    x, y = unravel(cell[..., None], width)
     nearby = gather(other, (x + around[:, 0]).clamp(0, width - 1), (y + around[:, 1]).clamp(0, height - 1))
     cosines = (nearby * code.flatten(2).transpose(1, 2)[:, :, None]).sum(-1)
     return (CODE_SHARPNESS * cosines).softmax(-1) @ around.to(cosines.dtype)

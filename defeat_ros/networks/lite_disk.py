@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from defeat_ros.networks.blocks import Residual, conv_block, standardise, upsample
-from defeat_ros.networks.keypoint_net import DESCRIPTOR_SIZE, KeypointNet, gather
+from defeat_ros.networks.keypoint_net import DESCRIPTOR_SIZE, KeypointNet, gather, unravel
 
 _STRIDES = (4, 8, 16)
 
@@ -55,7 +55,6 @@ def _interpolate(level: Tensor, x: Tensor, y: Tensor, stride: int) -> Tensor:
 
 
 def _neighbours(pixel: Tensor, stride: int, cells: int, dtype: torch.dtype) -> tuple[Tensor, Tensor, Tensor]:
-    shifted = pixel + stride // 2
-    after = torch.div(shifted, stride, rounding_mode="trunc")
-    share = ((shifted - after * stride).to(dtype) + 0.5) / stride
+    remainder, after = unravel(pixel + stride // 2, stride)
+    share = (remainder.to(dtype) + 0.5) / stride
     return (after - 1).clamp(0, cells - 1), after.clamp(max=cells - 1), share

@@ -49,6 +49,7 @@ class Join:
 
     def _joined(self, image: SimpleNamespace, keypoints: SimpleNamespace, depth: SimpleNamespace) -> None:
         values = decode_floats(depth.content)[..., 0]
-        typical = float(np.nanmedian(np.minimum(values, self._max_range)))
+        finite = values[np.isfinite(values)]
+        typical = float(np.median(finite)) if finite.size else self._max_range
         nearness = 1 / np.nan_to_num(values, nan=typical, posinf=2 * self._max_range)
         self._deliver(image.content, Stages(decode_keypoints(keypoints.content), nearness))

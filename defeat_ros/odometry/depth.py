@@ -29,7 +29,8 @@ def _spread(
     """A (rows, columns, layers) grid of the weighted means of values at (N, 3) positions x, y, layer."""
     across, deep, shrinkage = blur
     x, y, layer = (
-        np.exp(-0.5 * ((np.arange(count, dtype=np.float32) - position[:, None]) / deviation) ** 2)
+        # Numbers that nearly underflow are very slow to multiply.
+        np.exp(-0.5 * np.minimum(((np.arange(count, dtype=np.float32) - position[:, None]) / deviation) ** 2, 40))
         for count, position, deviation in zip(
             (shape[1], shape[0], _LAYERS), where.T, (across, across, deep), strict=True
         )

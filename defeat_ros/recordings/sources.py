@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import logging
 from collections.abc import Iterator
 from pathlib import Path
@@ -21,6 +22,8 @@ from defeat_ros.robot import Robot
 from defeat_ros.settings import Settings
 
 log = logging.getLogger(__name__)
+_TF_LOOK_AHEAD = 1000
+"""Messages that are read first, to learn whether the base has a parent."""
 
 
 class Recording:
@@ -75,6 +78,8 @@ class BagRecording(Recording):
         for _, _, message in bag.messages(["/tf_static"]):
             feed_transforms(self.robot, message, static=True)
             self.static_transforms += message.transforms
+        for _, _, message in itertools.islice(bag.messages(["/tf"]), _TF_LOOK_AHEAD):
+            feed_transforms(self.robot, message, static=False)
 
     def _find(self, topic: str, kind: str) -> str:
         names = [name for name in self.bag.topics if self.bag.topics[name] == kind]
