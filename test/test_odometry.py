@@ -254,3 +254,19 @@ def test_only_what_is_wanted_and_possible_is_computed(metric, shots):
     assert (
         len(uncalibrated.keypoints) and uncalibrated.features.size and not (uncalibrated.depth or uncalibrated.motion)
     )
+
+
+@pytest.mark.parametrize("size", [(32, 32), (2160, 3840), (1001, 33)])
+def test_any_size_and_any_content_gives_finite_outputs(metric, shots, size):
+    rng, frames = np.random.default_rng(0), []
+    for index in range(14):
+        noise, shot = (
+            rng.integers(256, size=(99, 99, 3), dtype=np.uint8),
+            shots[index if index < 6 else rng.integers(45)],
+        )
+        rgb = cv2.resize(noise if index in (6, 7) else shot.frame.rgb, size)
+        frames.append(Frame(rgb, index * 10**8, shot.frame.camera.resized(size)))
+    for result in run(metric, frames):
+        motion = result.motion
+        assert all(np.isfinite(each).all() for each in (motion.start_from_camera, motion.pose_covariance, motion.twist))
+        assert not (result.depth.values <= 0).any() and result.frame.camera.contains(result.keypoints.xy).all()

@@ -63,10 +63,10 @@ def scene_pair(clip: Clip, frame: int, rng: np.random.Generator, with_depth: boo
     first, second = _crop_from_image(rng, centre, 0.3), _crop_from_image(rng, there, 0.3)
 
     lands = np.full((2, SIDE, SIDE, 2), np.nan, np.float32)
-    for side, (landing, source, target) in enumerate(
+    for side, (landed, source, target) in enumerate(
         [(forward, first, second), (backward, second, first)] if with_depth else []
     ):
-        cropped = cv2.warpPerspective(landing, source, (SIDE, SIDE), borderValue=(np.nan, np.nan))
+        cropped = cv2.warpPerspective(landed, source, (SIDE, SIDE), borderValue=(np.nan, np.nan))
         lands[side] = np.where(np.isnan(cropped), np.nan, cv2.perspectiveTransform(cropped, target))
     motion = clip.motion(other, frame)
     ray_from_first, ray_from_second = (np.linalg.inv(crop @ clip.camera.matrix) for crop in (first, second))

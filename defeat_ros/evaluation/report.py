@@ -90,10 +90,9 @@ def report_scores(folder: Path, name: str, scores: Scores) -> None:
             {name: path[:, [0, 2]] for name, path in scores.paths.items()}, f"right{unit}", f"forward{unit}"
         )
     plots |= {title: plot({title: curve}, "seconds") for title, curve in scores.curves.items()}
-    shown = [
-        result
-        for result in scores.results
+    pictures = {
+        f"Outputs at {result.frame.stamp / 1e9:.2f} s": draw_all(result, positions)
+        for result, positions in scores.results
         if result.keypoints is not None or result.depth or result.features is not None
-    ]
-    pictures = {f"Outputs at {result.frame.stamp / 1e9:.2f} s": draw_all(result, np.zeros((0, 3))) for result in shown}
+    }
     write_report(folder, f"Evaluation of {name}", {name: scores.metrics}, plots, pictures)

@@ -29,7 +29,8 @@ class Scores:
     """(N, 3) positions by name, in the first true or estimated optical frame."""
     curves: dict[str, np.ndarray] = field(default_factory=dict)
     """(N, 2) seconds and values, by title."""
-    results: list[Result] = field(default_factory=list)
+    results: list[tuple[Result, np.ndarray]] = field(default_factory=list)
+    """A few, each with the (N, 3) positions before it."""
 
 
 class Scorer:
@@ -52,7 +53,8 @@ class Scorer:
         depth = self._true_depths.at(frame.stamp) if self._true_depths else None
         if any(each <= number for each in self._shown_at):
             self._shown_at = {each for each in self._shown_at if each > number}
-            self._scores.results.append(result)
+            positions = np.array([motion.start_from_camera[:3, 3] for _, motion, _ in self._motions])
+            self._scores.results.append((result, positions))
         if result.seconds and self._count > 1:
             self._note(("latency",), result.seconds | {"total": sum(result.seconds.values())})
         if result.motion:

@@ -78,7 +78,7 @@ class LiteDeFeat(DeFeatNet):
         """For each cell: its best match, the offset from that cell's centre, and the match's probability."""
         affinity = CODE_SHARPNESS * code.flatten(2).transpose(1, 2) @ other.flatten(2)
         peak, best = affinity.max(2)
-        itself = torch.arange(best.shape[1], device=best.device).expand_as(best)
+        itself = torch.arange(best.shape[1], device=best.device) + torch.zeros_like(best)
         offset = _offset(code, other, best) - _offset(code, code, itself)
         return best, offset, 1 / (affinity - peak[..., None]).exp().sum(2)
 
@@ -101,8 +101,7 @@ def _ray_channels(intrinsics: Tensor, like: Tensor, stride: int) -> Tensor:
 def _offset(code: Tensor, other: Tensor, cell: Tensor) -> Tensor:
     """(B, N, 2): the soft position of each code's match among the nine cells of `other` around `cell`."""
     height, width = other.shape[2:]
-    steps = torch.arange(-1, 2, device=cell.device)
-    around = torch.stack(torch.meshgrid(steps, steps, indexing="ij"), -1).view(9, 2)
+    around = torch.stack(unravel(torch.arange(9, device=cell.device), 3), -1) - 1
     x, y = unravel(cell[..., None], width)
     nearby = gather(other, (x + around[:, 0]).clamp(0, width - 1), (y + around[:, 1]).clamp(0, height - 1))
     cosines = (nearby * code.flatten(2).transpose(1, 2)[:, :, None]).sum(-1)

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import functools
+import statistics
+from collections import deque
 from dataclasses import replace
 
 import numpy as np
@@ -38,6 +40,7 @@ class RefinedOdometry:
         self.next_id = first_id
         self._last: tuple[View, Step] | None = None
         self._velocity = np.zeros(6)
+        self._periods: deque[float] = deque(maxlen=10)
 
     def __call__(self, view: View, posenet: PoseNet) -> Step:
         image = patches.smooth(view.grey)
@@ -55,7 +58,9 @@ class RefinedOdometry:
         return self._populate(first_step(view), view, image)
 
     def _continue(self, view: View, image: np.ndarray, posenet: PoseNet, previous: View, last: Step) -> Step:
-        elapsed = (view.stamp - previous.stamp) / 1e9
+        # Drivers that stamp on arrival deliver frames in bursts, which must not be taken for speed.
+        self._periods.append((view.stamp - previous.stamp) / 1e9)
+        elapsed = max(self._periods[-1], 0.5 * statistics.fmean(self._periods))
 
         def guess() -> np.ndarray | None:
             motion = posenet()

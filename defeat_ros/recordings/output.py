@@ -77,7 +77,13 @@ def finish_output(path: Path) -> None:
 
 @contextlib.contextmanager
 def output_folder(path: Path, overwrite: bool, inputs: Iterable[Path], settings: Settings) -> Iterator[Path]:
-    check_output(path, overwrite, inputs)
+    check_output(
+        path,
+        overwrite,
+        [*inputs, *(Path(name) for name in (settings.model, settings.keypoint_weights) if Path(name).exists())],
+    )
+    if partial_folder(path).exists() and not overwrite:
+        raise OutputError(f"{partial_folder(path)} holds unfinished work: choose another --out, or add --overwrite")
     partial = begin_output(path, settings)
     try:
         yield partial
