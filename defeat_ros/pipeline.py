@@ -176,10 +176,9 @@ class Perception:
 
 
 def _view(frame: Frame, layout: Layout, working: np.ndarray, keypoints: Keypoints | None, nearness: np.ndarray) -> View:
-    xy, descriptors = (
-        (np.zeros((0, 2)), np.zeros((0, 128))) if keypoints is None else (keypoints.xy, keypoints.descriptors)
-    )
-    xy = rescale_pixels(xy, layout.input_size, layout.working_size)
+    if keypoints is None:
+        keypoints = Keypoints.untracked(np.zeros((0, 2)), np.zeros(0), np.zeros((0, 0)))
+    xy, descriptors = rescale_pixels(keypoints.xy, layout.input_size, layout.working_size), keypoints.descriptors
     return View(frame.stamp, layout.working_camera, to_grey(working), xy, descriptors, nearness, layout.working_usable)
 
 

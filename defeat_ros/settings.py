@@ -28,7 +28,7 @@ class CameraSettings(_Group, frozen=True):
         default="", description="A camera_calibration or Kalibr YAML file, used instead of CameraInfo."
     )
     mask: str = Field(default="", description="A picture of the camera's view, black where the robot's own body shows.")
-    rate: float = Field(default=10.0, gt=0, le=1000, description="Frames a second of an image folder.")
+    rate: float = Field(default=10.0, ge=0.5, le=1000, description="Frames a second of an image folder.")
 
 
 class KeypointSettings(_Group, frozen=True):

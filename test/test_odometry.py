@@ -270,3 +270,11 @@ def test_any_size_and_any_content_gives_finite_outputs(metric, shots, size):
         motion = result.motion
         assert all(np.isfinite(each).all() for each in (motion.start_from_camera, motion.pose_covariance, motion.twist))
         assert not (result.depth.values <= 0).any() and result.frame.camera.contains(result.keypoints.xy).all()
+
+
+def test_covering_the_lens_of_a_standing_robot_loses_neither_its_place_nor_its_metres(metric, shots):
+    still = shots[8].frame
+    pictures = [shot.frame.rgb for shot in shots[:8]] + [still.rgb] * 4 + [still.rgb * 0] * 40 + [still.rgb] * 3
+    results = run(metric, [Frame(rgb, index * 10**8, still.camera) for index, rgb in enumerate(pictures)])
+    assert results[-1].motion.state is State.TRACKING and results[-1].depth.metric
+    np.testing.assert_allclose(poses(results)[-1], poses(results)[11], atol=0.03)

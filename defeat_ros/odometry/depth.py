@@ -19,8 +19,11 @@ _LAYERS, _LAYER = 14, 0.3
 _BLURS = ((5.0, 1.5, 0.3), (1.2, 0.8, 0.5))
 """Coarse, then fine: the deviation in cells, that in layers, and the landmarks that count as much as no correction."""
 _LEAST_PARALLAX, _MOST_TURN = 0.02, 0.15
+"""From the remembered frame. Either makes this frame the remembered one; the first also measures flow."""
 _NETWORK_ERROR, _MOST_WEIGHT, _FADING = 0.25, 10.0, 0.7
+"""The relative error that has weight 1; the most weight of one reading of flow; the weight that memory keeps."""
 _FLOW_TOLERANCE, _MEMORY_TOLERANCE = 1.0, 0.7
+"""Differences of log depth."""
 
 
 def _spread(

@@ -37,18 +37,17 @@ class RefinedOdometry:
     """How many landmarks the last keyframe saw."""
 
     def __init__(self, first_id: int = 0) -> None:
-        self.next_id = first_id
+        self._next_id = first_id
         self._last: tuple[View, Step] | None = None
         self._velocity = np.zeros(6)
         self._periods: deque[float] = deque(maxlen=10)
 
     def __call__(self, view: View, posenet: PoseNet) -> Step:
         image = patches.smooth(view.grey)
-        step = (
-            self._start(view, image)
-            if self._last is None
-            else self._continue(view, image, functools.cache(posenet), *self._last)
-        )
+        if self._last is None:
+            step = self._start(view, image)
+        else:
+            step = self._continue(view, image, functools.cache(posenet), *self._last)
         self._last = view, step
         return step
 
@@ -104,10 +103,8 @@ class RefinedOdometry:
             window.landmarks.nearness[tracks.rows] = tracks.nearness
             window.add_keyframe(pose, tracks.rows, tracks.rays, tracks.noise)
             window.adjust(view.camera.focal, tracks.width, 1 / nearness)
-            pose, baseline = (
-                window.poses[-1],
-                Baseline(self._keyframe, view, rigid.inverse(window.poses[-2]) @ window.poses[-1]),
-            )
+            pose = window.poses[-1]
+            baseline = Baseline(self._keyframe, view, rigid.inverse(window.poses[-2]) @ pose)
             if previous is self._keyframe:
                 motion = baseline.earlier_from_later
 
@@ -120,18 +117,18 @@ class RefinedOdometry:
         map_from_learnt, disagreement = _compare_with_learnt(view, sightings, last)
         covariance = tracks.covariance * max(tracks.error / PIXEL_NOISE, 0.3) ** 2
         step = Step(
-            State.TRACKING,
-            pose,
-            motion,
-            covariance,
-            1 / nearness,
-            map_from_learnt,
-            disagreement,
-            is_keyframe,
-            sightings,
-            baseline,
-            len(tracks.rows),
-            tracks.error / view.camera.focal,
+            state=State.TRACKING,
+            map_from_camera=pose,
+            previous_from_current=motion,
+            covariance=covariance,
+            scene_depth=1 / nearness,
+            map_from_learnt=map_from_learnt,
+            disagreement=disagreement,
+            drifts=is_keyframe,
+            sightings=sightings,
+            baseline=baseline,
+            inliers=len(tracks.rows),
+            reprojection_error=tracks.error / view.camera.focal,
         )
         return self._populate(step, view, image) if is_keyframe else step
 
@@ -142,10 +139,10 @@ class RefinedOdometry:
         taken = window.landmarks.pixel[window.landmarks.current]
         candidates = np.setdiff1d(fresh_keypoints(view, image, taken), old.keypoints)
         new, keypoints = new_landmarks(
-            view, image, candidates, len(window.poses) - 1, step.map_from_learnt, self.next_id
+            view, image, candidates, len(window.poses) - 1, step.map_from_learnt, self._next_id
         )
         window.landmarks += new
-        self._keyframe, self._at_keyframe, self.next_id = view, len(old.ids) + len(new), self.next_id + len(new)
+        self._keyframe, self._at_keyframe, self._next_id = view, len(old.ids) + len(new), self._next_id + len(new)
         added = (new.id, keypoints, new.ray, new.nearness, np.full(len(new), np.inf))
         columns = (old.ids, old.keypoints, old.rays, old.nearness, old.deviation)
         return replace(step, sightings=Sightings(*map(np.concatenate, zip(columns, added, strict=True))))
@@ -170,6 +167,5 @@ def _compare_with_learnt(view: View, sightings: Sightings, last: Step) -> tuple[
     ratios = np.log(view.learnt_nearness(sightings.rays[chosen]) / sightings.nearness[chosen])
     centre, depths = np.median(ratios), np.log(sightings.nearness[chosen])
     disagreement = np.median(np.abs(ratios - centre)) / (np.median(np.abs(depths - np.median(depths))) + 1e-9)
-    return last.map_from_learnt * float(np.clip(np.exp(centre) / last.map_from_learnt, 0.8, 1.25)), float(
-        disagreement
-    ) if enough else np.inf
+    change = float(np.clip(np.exp(centre) / last.map_from_learnt, 0.8, 1.25))
+    return last.map_from_learnt * change, float(disagreement) if enough else np.inf

@@ -13,11 +13,10 @@ from defeat_ros.geometry import rigid
 from defeat_ros.odometry.ground import measure_height
 from defeat_ros.odometry.types import Baseline, Step
 
-_DRIFT = 0.01
+_DRIFT = {State.TRACKING: 0.01, State.POSENET_ONLY: 0.05, State.LOST: 0.15}
 """Relative, from one keyframe to the next."""
 _TURN_DRIFT = 0.2
 """More for each radian, since landmarks leave the view sooner."""
-_BLIND_DRIFT = 0.05
 _MOST_DEVIATION = 0.25
 """A scale that is less certain than this is not called metric."""
 _RELIABLE_DEPTH = 0.3
@@ -75,8 +74,9 @@ class Scale:
         return self.source != "none" and self.deviation < _MOST_DEVIATION
 
     def update(self, step: Step, sources: ScaleSources) -> None:
-        if step.drifts:
-            self._variance += (_DRIFT if step.state is State.TRACKING else _BLIND_DRIFT) ** 2
+        # While the view is blank the map waits unchanged, and so does its scale.
+        if step.drifts and (step.state is not State.LOST or len(step.sightings.ids)):
+            self._variance += _DRIFT[step.state] ** 2
         if step.baseline:
             self._variance += (_TURN_DRIFT * float(rigid.angle(step.baseline.earlier_from_later))) ** 2
         if step.baseline is None:
