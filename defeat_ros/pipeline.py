@@ -60,7 +60,7 @@ class Perception:
     def reset(self) -> None:
         """Start a new trajectory at the origin."""
         self.ego_motion = EgoMotion(self.settings.odometry.method)
-        self._previous: tuple[int, str, Tensor] | None = None
+        self._previous: tuple[int, str, Tensor | None] | None = None
 
     def __call__(
         self,
@@ -99,8 +99,9 @@ class Perception:
                 nearness = estimate.nearness if nearness is None else nearness
         if moving:
             with _timed(seconds, "odometry"):
-                assert nearness is not None and estimate.code is not None
-                motion = self._move(frame, layout, _view(frame, layout, working, keypoints, nearness), estimate.code)
+                assert nearness is not None
+                code = None if _is_blank(small) else estimate.code
+                motion = self._move(frame, layout, _view(frame, layout, working, keypoints, nearness), code)
                 keypoints = None if keypoints is None else self.ego_motion.locate(keypoints)
         if Output.DEPTH in wanted:
             with _timed(seconds, "depth"):
@@ -143,7 +144,7 @@ class Perception:
             wheels, height, frame.camera is not None and self.model.card.is_metric_for(frame.camera), down
         )
 
-    def _move(self, frame: Frame, layout: Layout, view: View, code: Tensor) -> Motion:
+    def _move(self, frame: Frame, layout: Layout, view: View, code: Tensor | None) -> Motion:
         sources, previous = self.scale_sources(frame), self._previous
         if previous and is_stale(frame.stamp, previous[0]):
             raise InputError(f"the frame cannot be tracked: {STALE}")
@@ -156,6 +157,8 @@ class Perception:
 
         def posenet() -> np.ndarray | None:
             assert previous is not None and view.nearness is not None
+            if code is None or previous[2] is None:
+                return None
             return self._estimate.motion(code, previous[2], view.nearness, layout.small_camera)
 
         self._previous = frame.stamp, sources.name, code
@@ -169,10 +172,14 @@ class Perception:
             values, metric = 1 / nearness, self.model.card.is_metric_for(layout.camera)
         if metric:
             values[values > self.settings.depth.max_range] = np.inf
-        # The network answers whatever it is shown, but a blank or unrecognisable view holds no depth.
-        blind = small[::4, ::4, 1].std() < _LEAST_CONTRAST or (motion is not None and motion.state is State.LOST)
+        blind = _is_blank(small) or (motion is not None and motion.state is State.LOST)
         values[~layout.small_usable | blind] = np.nan
         return Depth(values, small, layout.small_camera, metric)
+
+
+def _is_blank(rgb: np.ndarray) -> bool:
+    """The networks answer whatever they are shown, but such a view holds neither depth nor motion."""
+    return bool(rgb[::4, ::4, 1].std() < _LEAST_CONTRAST)
 
 
 def _view(frame: Frame, layout: Layout, working: np.ndarray, keypoints: Keypoints | None, nearness: np.ndarray) -> View:

@@ -88,13 +88,12 @@ def running(name, *parameters, namespace="/defeat"):
         assert process.wait(30) == 0
 
 
-def yaw(message):
-    rotation = decode_pose(message)
+def yaw(rotation):
     return np.degrees(np.arctan2(rotation[1, 0], rotation[0, 0]))
 
 
 def test_a_real_bag_comes_out_on_every_topic(shared, peer):
-    """KITTI 00 goes straight for 83 m and then turns right by 86 degrees."""
+    """KITTI 00 goes straight, and then turns right."""
     for topic in TOPICS:
         peer.listen(topic)
     bag = Bag(shared / "bags/test/kitti_odom_00")
@@ -121,7 +120,11 @@ def test_a_real_bag_comes_out_on_every_topic(shared, peer):
     assert set(odometry) <= sent
     ahead = next(each for each in heard["odom"] if each.pose.pose.position.x > 50)
     assert abs(ahead.pose.pose.position.y) < 5 and 7 < ahead.twist.twist.linear.x < 12
-    assert yaw(heard["odom"][-1]) == pytest.approx(-86, abs=8) and heard["odom"][-1].pose.pose.position.y < -35
+    truth = {store.stamp_of(each): decode_pose(each) for _, _, each in bag.messages(["/ground_truth/pose"])}
+    moved = rigid.inverse(truth[min(truth)]) @ truth[store.stamp_of(heard["odom"][-1])]
+    expected = rigid.BODY_FROM_OPTICAL @ moved @ rigid.inverse(rigid.BODY_FROM_OPTICAL)
+    assert yaw(expected) < -70 and yaw(decode_pose(heard["odom"][-1])) == pytest.approx(yaw(expected), abs=3)
+    np.testing.assert_allclose(decode_pose(heard["odom"][-1])[:3, 3], expected[:3, 3], atol=5)
     (transform,) = heard["/tf"][-1].transforms
     assert (transform.header.frame_id, transform.child_frame_id) == ("defeat_odom", "base_link")
     np.testing.assert_allclose(decode_pose(transform), decode_pose(odometry[store.stamp_of(transform)]))

@@ -151,10 +151,12 @@ class RefinedOdometry:
 def _blind(view: View, posenet: PoseNet, last: Step, coasting: Coasting) -> Step:
     """A step without tracks: by PoseNet, or failing that at constant velocity."""
     step = bridge(last.map_from_camera, posenet(), view, last.map_from_learnt)
+    coasted = rigid.inverse(last.map_from_camera) @ coasting.map_from_camera
     if step.state is State.LOST:
-        motion = rigid.inverse(last.map_from_camera) @ coasting.map_from_camera
-        return replace(step, map_from_camera=coasting.map_from_camera, previous_from_current=motion)
-    return step
+        return replace(step, map_from_camera=coasting.map_from_camera, previous_from_current=coasted)
+    # A view that defeats tracking may mislead PoseNet too, so its difference from coasting counts as error.
+    doubt = rigid.to_step(rigid.inverse(coasted) @ step.previous_from_current)
+    return replace(step, covariance=step.covariance + np.diag(doubt**2))
 
 
 def _compare_with_learnt(view: View, sightings: Sightings, last: Step) -> tuple[float, float]:
