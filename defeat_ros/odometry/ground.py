@@ -57,16 +57,19 @@ class _Alignment:
             weight = self._earlier.sees(pixels, 2) / (0.5**2 + error**2) / 30
             stiffness = across / (_TILT_DEVIATION * length) ** 2
             hessian = (jacobian.T * weight) @ jacobian + stiffness + np.eye(3) / length**2
-            plane = plane - 1.5 * np.linalg.solve(hessian, jacobian.T @ (weight * error) + stiffness @ plane) / 1.2
+            plane = plane - 1.25 * np.linalg.solve(hessian, jacobian.T @ (weight * error) + stiffness @ plane)
         return plane, float(np.sqrt(down @ np.linalg.solve(hessian, down)) / length)
 
 
-def measure_height(baseline: Baseline, down: np.ndarray, scene_depth: float) -> tuple[float, float] | None:
+def measure_height(
+    baseline: Baseline, down: np.ndarray, scene_depth: float, learnt: bool
+) -> tuple[float, float] | None:
     """The height and its relative deviation, or None if no level ground shows.
 
     `down` is the rough direction in the optical frame. A vehicle moves along the ground, which refines it.
+    PoseNet's motion is too rough to align with, but it is in the unit of the `learnt` depth, which gives the plane.
     """
-    motion, camera = baseline.earlier_from_later, baseline.later.camera
+    motion, later, camera = baseline.earlier_from_later, baseline.later, baseline.later.camera
     length = np.linalg.norm(motion[:3, 3])
     if length < 0.01 * scene_depth:
         return None
@@ -85,16 +88,29 @@ def measure_height(baseline: Baseline, down: np.ndarray, scene_depth: float) -> 
     )
     rays = rays[on_ground[:: len(on_ground) // _MOST_POINTS + 1]]
     pixels = camera.pixels(rays[:, :2])
-    visible = baseline.later.sees(pixels, 4)
+    visible = later.sees(pixels, 4)
     if visible.sum() < 200:
         return None
     rays, pixels = rays[visible], pixels[visible]
 
+    fit = _fit_to_learnt(later, rays) if learnt else _fit_to_images(baseline, rays, pixels, down, scene_depth)
+    if fit is None:
+        return None
+    height = 1 / float(np.linalg.norm(fit[0]))
+    return (height, fit[1]) if fit[0] @ down * height > np.cos(_MOST_TILT) and fit[1] < 0.1 else None
+
+
+def _fit_to_learnt(view: View, rays: np.ndarray) -> tuple[np.ndarray, float]:
+    nearness = view.learnt_nearness(rays[:, :2])
+    plane = np.linalg.lstsq(rays, nearness, rcond=None)[0]
+    return plane, float(np.hypot(0.05, np.std(rays @ plane / nearness)))
+
+
+def _fit_to_images(
+    baseline: Baseline, rays: np.ndarray, pixels: np.ndarray, down: np.ndarray, scene_depth: float
+) -> tuple[np.ndarray, float] | None:
     coarse, fine = _Alignment(baseline, rays[::3], pixels[::3], 2.5), _Alignment(baseline, rays, pixels, 1.0)
     candidates = down / (scene_depth * np.geomspace(0.015, 1.5, 120))[:, None]
     plane = coarse.refine(candidates[coarse.correlation(candidates).argmax()], down)[0]
     plane, deviation = fine.refine(plane, down)
-    height = 1 / float(np.linalg.norm(plane))
-    if not (fine.correlation(plane[None])[0] > 0.35 and plane @ down * height > np.cos(_MOST_TILT) and deviation < 0.1):
-        return None
-    return height, deviation
+    return (plane, deviation) if fine.correlation(plane[None])[0] > 0.35 else None

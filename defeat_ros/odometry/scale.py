@@ -84,7 +84,9 @@ class Scale:
         if sources.wheels:
             self._observe(_from_wheels(step.baseline, sources.wheels, step.scene_depth))
         elif sources.camera_height:
-            if measured := measure_height(step.baseline, sources.down, step.scene_depth):
+            if measured := measure_height(
+                step.baseline, sources.down, step.scene_depth, step.state is not State.TRACKING
+            ):
                 self._observe((sources.camera_height / measured[0], math.hypot(measured[1], 0.02)))
         elif step.disagreement < (2 if sources.metric_model else 1) * _RELIABLE_DEPTH:
             # Its errors last for many keyframes, so each reading counts for little.
