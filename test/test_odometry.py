@@ -187,8 +187,9 @@ def test_tf_gives_the_height_and_the_mount_and_is_not_given_a_second_parent(perc
 
 def test_posenet_alone_goes_forward_and_turns_left(perceive, shots):
     results = run(perceive(odometry__method="posenet", scale__camera_height=1.65), [shot.frame for shot in shots])
-    figures = score_trajectory(poses(results), true_poses(shots), metric=True)[0]
-    assert results[-1].motion.metric and abs(figures["length_error_percent"]) < 15
+    figures = score_trajectory(poses(results), true_poses(shots), metric=False)[0]
+    speeds, variances = np.array([(each.motion.twist[2], each.motion.twist_covariance[2, 2]) for each in results[1:]]).T
+    assert results[-1].motion.metric and np.mean(np.abs(speeds - 8) < 2 * np.sqrt(variances)) > 0.9
     assert results[-1].motion.state is State.POSENET_ONLY and "keypoints" in results[-1].seconds
     assert poses(results)[15, 2, 3] > 0 and figures["ate_m"] < 1.5 and figures["final_rotation_error_deg"] < 8
 

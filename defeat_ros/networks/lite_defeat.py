@@ -99,13 +99,15 @@ def _ray_channels(intrinsics: Tensor, like: Tensor, stride: int) -> Tensor:
 
 
 def _offset(code: Tensor, other: Tensor, cell: Tensor) -> Tensor:
-    """(B, N, 2): the soft position of each code's match among the nine cells of `other` around `cell`."""
+    """(B, N, 2): the peak of a parabola through each code's cosines with `cell` of `other` and its neighbours."""
     height, width = other.shape[2:]
     around = torch.stack(unravel(torch.arange(9, device=cell.device), 3), -1) - 1
     x, y = unravel(cell[..., None], width)
     nearby = gather(other, (x + around[:, 0]).clamp(0, width - 1), (y + around[:, 1]).clamp(0, height - 1))
     cosines = (nearby * code.flatten(2).transpose(1, 2)[:, :, None]).sum(-1)
-    return (CODE_SHARPNESS * cosines).softmax(-1) @ around.to(cosines.dtype)
+    before, after = cosines[..., 1:4:2].flip(-1), cosines[..., 5:8:2]
+    curvature = (2 * cosines[..., 4:5] - before - after).clamp(min=0.02)
+    return ((after - before) / (2 * curvature)).clamp(-1, 1)
 
 
 def _solve(

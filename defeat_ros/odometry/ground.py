@@ -93,17 +93,19 @@ def measure_height(
         return None
     rays, pixels = rays[visible], pixels[visible]
 
-    fit = _fit_to_learnt(later, rays) if learnt else _fit_to_images(baseline, rays, pixels, down, scene_depth)
+    fit = _fit_to_learnt(later, rays, down) if learnt else _fit_to_images(baseline, rays, pixels, down, scene_depth)
     if fit is None:
         return None
     height = 1 / float(np.linalg.norm(fit[0]))
     return (height, fit[1]) if fit[0] @ down * height > np.cos(_MOST_TILT) and fit[1] < 0.1 else None
 
 
-def _fit_to_learnt(view: View, rays: np.ndarray) -> tuple[np.ndarray, float]:
+def _fit_to_learnt(view: View, rays: np.ndarray, down: np.ndarray) -> tuple[np.ndarray, float]:
+    """The free fit only shows whether the ground is level: a small false tilt would be a large error of height."""
     nearness = view.learnt_nearness(rays[:, :2])
     plane = np.linalg.lstsq(rays, nearness, rcond=None)[0]
-    return plane, float(np.hypot(0.05, np.std(rays @ plane / nearness)))
+    length = np.median(nearness / (rays @ down))
+    return plane * length / np.linalg.norm(plane), float(np.hypot(0.05, np.std(rays @ plane / nearness)))
 
 
 def _fit_to_images(

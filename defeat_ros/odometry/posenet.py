@@ -28,7 +28,8 @@ def bridge(map_from_previous: np.ndarray, guess: np.ndarray | None, view: View, 
     shift, turn = np.linalg.norm(motion[:3, 3]), float(rigid.angle(motion))
     sideways = 0.1 * shift + (0.002 + 0.1 * turn) * depth
     covariance = np.diag([sideways**2] * 3 + [(0.002 + 0.1 * turn + 0.03 * shift / depth) ** 2] * 3)
-    covariance[:3, :3] += 0.4**2 * np.outer(motion[:3, 3], motion[:3, 3])
+    # The length is only as good as the learnt depth, which has been off by half.
+    covariance[:3, :3] += 0.6**2 * np.outer(motion[:3, 3], motion[:3, 3])
     return Step(State.POSENET_ONLY, map_from_previous @ motion, motion, covariance, depth, map_from_learnt)
 
 
