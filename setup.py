@@ -46,6 +46,8 @@ setup(
             "ruff>=0.17,<0.18",
             "mypy>=2.5,<2.6",
             "colcon-core",
+            "colcon-bash",
+            "colcon-package-selection",
             "colcon-python-setup-py",
             "colcon-ros",
             "setuptools<80",

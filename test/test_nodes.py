@@ -244,7 +244,10 @@ def installed(tmp_path_factory):
     pytest.importorskip("colcon_ros", reason="needs colcon")
     workspace = tmp_path_factory.mktemp("workspace")
     subprocess.run(
-        [sys.executable, "-m", "colcon", "build", "--base-paths", ROOT], cwd=workspace, check=True, capture_output=True
+        [sys.executable, "-m", "colcon", "build", "--base-paths", ROOT, "--packages-select", "defeat_ros"],
+        cwd=workspace,
+        check=True,
+        capture_output=True,
     )
     return workspace / "install"
 
