@@ -30,7 +30,12 @@ def nodes(context):
     given = {name: LaunchConfiguration(name).perform(context) for name in ARGUMENTS}
     on = {name: IfCondition(LaunchConfiguration(name)).evaluate(context) for name in ("use_sim_time", "rviz", "split")}
     sim_time = {"use_sim_time": True} if on["use_sim_time"] or given["bag"] else {}
-    chosen = {setting: ParameterValue(given[name], value_type=str) for name, setting in SETTINGS.items() if given[name]}
+    # rcl lets a later value replace the parameter file's only if it has the same type, or names the node more exactly.
+    chosen = {
+        setting: ParameterValue(LaunchConfiguration(name), value_type=float if name == "camera_height" else str)
+        for name, setting in SETTINGS.items()
+        if given[name]
+    }
     parameters = [each for each in (os.path.expanduser(given["params_file"]), chosen, sim_time) if each]
     if given["params_file"] and not os.path.isfile(parameters[0]):
         raise RuntimeError(f"there is no parameter file {parameters[0]}")
@@ -44,6 +49,7 @@ def nodes(context):
         return Node(
             package="defeat_ros",
             executable=executable,
+            name=executable,
             namespace=namespace,
             output="screen",
             additional_env=environment,

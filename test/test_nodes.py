@@ -270,9 +270,12 @@ def test_the_launch_file_plays_a_bag_and_stops_on_ctrl_c(installed, drive_bag, p
     pytest.importorskip("launch_ros", reason="comes only with a ROS distribution")
     peer.listen("odom")
     script = '. "$0/setup.sh" && exec ros2 launch defeat_ros perception.launch.py "bag:=$1" camera_height:=1.65'
+    script += ' "params_file:=$0/defeat_ros/share/defeat_ros/config/perception.yaml"'
     launch = subprocess.Popen(["sh", "-c", script, installed, drive_bag], start_new_session=True)
     try:
-        peer.until(lambda: any(each.pose.pose.position.x > 6 for each in peer.heard["odom"]))
+        peer.until(
+            lambda: any(each.pose.pose.position.x > 6 and each.pose.covariance[0] < 1 for each in peer.heard["odom"])
+        )
     finally:
         os.killpg(launch.pid, signal.SIGINT)
         assert launch.wait(30) == 0
