@@ -13,6 +13,7 @@ from defeat_ros.messages.calibration import encode_camera
 from defeat_ros.messages.images import encode_image, encode_jpeg
 from defeat_ros.pictures import pack
 from defeat_ros.recordings.bag import Bag, write_bag
+from defeat_ros.recordings.output import finish_output
 from defeat_ros.recordings.sources import open_recording
 from defeat_ros.settings import Settings
 
@@ -130,6 +131,14 @@ def test_output_is_never_overwritten_unasked(defeat, refused, drive_bag, tmp_pat
     )
     refused("run", drive_bag, "--out", out, "--overwrite", "--model", theirs)
     assert (out / "trajectory.tum").read_bytes() == before and (theirs / "settings.yaml").read_text() == "mine: true"
+
+
+def test_earlier_output_survives_a_failed_replacement(tmp_path):
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out/model.json").write_text("earlier")
+    with pytest.raises(FileNotFoundError):
+        finish_output(tmp_path / "out")
+    assert [file.read_text() for file in tmp_path.glob("out*/model.json")] == ["earlier"]
 
 
 def test_bench_reports_each_stage_beside_its_baseline(defeat, drive_bag, tmp_path):

@@ -68,11 +68,10 @@ def begin_output(path: Path, settings: Settings) -> Path:
 def finish_output(path: Path) -> None:
     """The earlier output goes only once the new one is in its place."""
     partial, path = partial_folder(path), path.resolve()
-    with contextlib.ExitStack() as cleanup:
-        if path.exists():
-            earlier = path.rename(path.with_name(f"{path.name}.replaced-{time.time_ns()}"))
-            cleanup.callback(shutil.rmtree, earlier)
-        partial.rename(path)
+    earlier = path.rename(path.with_name(f"{path.name}.replaced-{time.time_ns()}")) if path.exists() else None
+    partial.rename(path)
+    if earlier:
+        shutil.rmtree(earlier)
 
 
 @contextlib.contextmanager
