@@ -5,12 +5,23 @@ ROS := $(if $(ROS_DISTRO),,,ros-wheels)
 # Where there is an NVIDIA driver, pip takes the newest PyTorch, which has CUDA. Elsewhere: the release we test with.
 TORCH ?= $(if $(shell command -v nvidia-smi),torch,torch==2.13.0)
 
-.PHONY: demo test lint install
+JAZZY := .venv/jazzy
+TRAINING_BAGS ?= $(wildcard ../shared/bags/train/*)
+
+.PHONY: demo test test-jazzy lint install gpu weights
 demo: install
 	$(BIN)/defeat demo --out demo_output --overwrite
 
 test: install
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal
+
+test-jazzy: $(JAZZY)/installed
+	$(JAZZY)/bin/python -m pytest --numprocesses 2 --dist worksteal test/test_nodes.py test/test_ros_habits.py
+
+# Needs no ROS and no rosbags, and installs nothing.
+gpu:
+	$(PYTHON) -m pytest test/test_networks.py -k cuda
+	$(PYTHON) -m defeat_ros bench $(FRAMES) --set device=cuda --size 640x480 --out gpu_bench --overwrite
 
 lint: install
 	$(BIN)/ruff check .
@@ -24,3 +35,11 @@ install: .venv/installed
 	$(BIN)/pip install --quiet "$(TORCH)" --editable ".[test,dev$(ROS)]"
 	$(if $(ROS),$(BIN)/pip install --quiet ./tools/tf2_msgs)
 	touch .venv/COLCON_IGNORE $@
+
+# Jazzy's wheels, in front of the other libraries of .venv.
+$(JAZZY)/installed: .venv/installed
+	$(PYTHON) -m venv --without-pip $(JAZZY)
+	$(BIN)/pip --python $(JAZZY) install --quiet --requirement tools/jazzy.txt
+	$(BIN)/pip --python $(JAZZY) install --quiet --no-build-isolation ./tools/tf2_msgs
+	echo "import site; site.addsitedir('$$(echo $(abspath .venv)/lib/*/site-packages)')" > $$(echo $(JAZZY)/lib/*/site-packages)/venv.pth
+	touch $@

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from defeat_ros.geometry.camera import Camera
+from defeat_ros.geometry.camera import Camera, Size
 
 
 @dataclass(frozen=True)
@@ -19,6 +19,14 @@ class Frame:
     camera: Camera | None = None
     """None if uncalibrated: then there is no depth and no pose."""
     frame_id: str = "camera_optical_frame"
+    reduction: int = 1
+    """How many times smaller `rgb` was decoded than it was taken. All coordinates are of the full size."""
+    number: int = 0
+    """Its place in a recording, with the skipped frames counted."""
+
+    @property
+    def size(self) -> Size:
+        return self.rgb.shape[1] * self.reduction, self.rgb.shape[0] * self.reduction
 
 
 STALE = "its stamp is the same as, or just before, that of the frame before"
@@ -93,6 +101,11 @@ class Motion:
     """The median over the inliers, in input pixels."""
 
     @property
+    def is_mappable(self) -> bool:
+        """Whether the pose rests on tracks, and is in the unit that the whole trajectory has."""
+        return self.state is State.TRACKING and (self.metric or self.scale_source == "none")
+
+    @property
     def at_origin(self) -> bool:
         """Whether a new trajectory begins here."""
         return self.state is State.STARTING and np.array_equal(self.start_from_camera, np.eye(4))
@@ -109,7 +122,15 @@ class Result:
     """(h, w, n) float32 of unit length, over the same view as the depth."""
     motion: Motion | None = None
     seconds: dict[str, float] = field(default_factory=dict)
-    """The time that each stage took."""
+    """The time that each stage took. DeFeat-Net runs beside the odometry, so a frame takes less than their sum."""
+
+
+@dataclass(frozen=True)
+class Failure:
+    """Stands in for the result of a frame that could not be processed."""
+
+    frame: Frame
+    reason: str
 
 
 class Output(enum.Flag):

@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from defeat_ros.data import Keypoints
+from defeat_ros.errors import FrameError
 from defeat_ros.geometry.camera import Size, rescale_pixels
 from defeat_ros.geometry.images import check_rgb, resize, size_of, size_within
 from defeat_ros.networks.keypoint_net import SIDE_MULTIPLE, KeypointNet, most_peaks, strongest_peaks
@@ -18,14 +19,19 @@ from defeat_ros.runtime.base import Runtime, to_network_input
 from defeat_ros.settings import Settings
 
 
-class _Detection(nn.Module):
+class Detection(nn.Module):
+    """An (H, W, 3) image to the x, y, score and descriptor of `count` places. A score of 0 marks an unused one."""
+
     def __init__(self, net: KeypointNet, count: int) -> None:
         super().__init__()
         self.net, self.count = net, count
 
     def forward(self, rgb: Tensor) -> tuple[Tensor, ...]:
-        height, width = int(rgb.shape[0]), int(rgb.shape[1])
-        image, padding = to_network_input(rgb), (0, -width % SIDE_MULTIPLE, 0, -height % SIDE_MULTIPLE)
+        return self.in_image(to_network_input(rgb))
+
+    def in_image(self, image: Tensor) -> tuple[Tensor, ...]:
+        height, width = int(image.shape[2]), int(image.shape[3])
+        padding = (0, -width % SIDE_MULTIPLE, 0, -height % SIDE_MULTIPLE)
         if any(padding):
             image = F.pad(image, padding, mode=self.net.padding)
         heat, maps = self.net(image)
@@ -37,17 +43,22 @@ class KeypointStage:
     """Keypoints of images that are already on a runtime's device."""
 
     def __init__(self, net: KeypointNet, count: int, runtime: Runtime) -> None:
-        self._graph = runtime.compile(_Detection(net, count))
+        self.graph = runtime.compile(Detection(net, count))
+        self._download = runtime.download
 
     def __call__(self, rgb: Tensor, input_size: Size, usable: np.ndarray | None = None) -> Keypoints:
         """`rgb` may have been shrunk from `input_size`. `usable` is a bool mask of `rgb`'s size."""
-        x, y, scores, descriptors = (each.cpu().numpy() for each in self._graph(rgb))
+        x, y, scores, descriptors = self._download(*self.graph(rgb))
         lengths = np.sqrt(np.einsum("nd,nd->n", descriptors, descriptors))
-        keep = (scores > 0) & (lengths > 0) & np.isfinite(lengths)
+        if not np.isfinite(lengths + scores).all():
+            raise FrameError("DISK gave numbers that are not finite")
+        keep = (scores > 0) & (lengths > 0)
         if usable is not None:
             keep[keep] = usable[y[keep], x[keep]]
         xy = rescale_pixels(np.stack([x[keep], y[keep]], 1), (rgb.shape[1], rgb.shape[0]), input_size)
-        return Keypoints.untracked(xy.astype(np.float32), scores[keep], descriptors[keep] / lengths[keep, None])
+        descriptors = descriptors[keep]
+        descriptors *= 1 / lengths[keep, None]
+        return Keypoints.untracked(xy.astype(np.float32), scores[keep], descriptors)
 
 
 class KeypointDetector:

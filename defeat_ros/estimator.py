@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import functools
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
-from defeat_ros.data import Output
-from defeat_ros.errors import ModelError
+from defeat_ros.errors import FrameError
 from defeat_ros.geometry import rigid
 from defeat_ros.geometry.camera import Camera
 from defeat_ros.networks.defeat_net import DeFeatNet
@@ -31,11 +30,21 @@ class Estimate:
     """What PoseNet keeps of the frame, on the device."""
 
 
-class _Heads(nn.Module):
+class Heads(NamedTuple):
+    """Which outputs are wanted."""
+
+    depth: bool = True
+    features: bool = True
+    code: bool = True
+
+
+class Estimation(nn.Module):
+    """An (H, W, 3) image to those of its nearness, features and motion code that are wanted."""
+
     intrinsics: Tensor
     """A constant, so that it is folded into the graph before the precision is lowered."""
 
-    def __init__(self, net: DeFeatNet, camera: Camera, wanted: tuple[bool, bool, bool]) -> None:
+    def __init__(self, net: DeFeatNet, camera: Camera, wanted: Heads) -> None:
         super().__init__()
         self.net, self.wanted = net, wanted
         self.register_buffer("intrinsics", torch.from_numpy(camera.intrinsics)[None])
@@ -50,7 +59,9 @@ class _Heads(nn.Module):
         return tuple(head().float() for head, wanted in zip(heads, self.wanted, strict=True) if wanted)
 
 
-class _Comparison(nn.Module):
+class Comparison(nn.Module):
+    """The half of PoseNet that takes the motion codes of a frame and the one before."""
+
     def __init__(self, net: DeFeatNet) -> None:
         super().__init__()
         self.net = net
@@ -61,33 +72,35 @@ class _Comparison(nn.Module):
 
 class DeFeatStage:
     def __init__(self, net: DeFeatNet, runtime: Runtime) -> None:
-        self._net, self._compare = net, runtime.compile(_Comparison(net))
+        self._net, self._compare, self._download = net, runtime.compile(Comparison(net)), runtime.download
 
         @functools.lru_cache(maxsize=8)
-        def graph(camera: Camera, wanted: tuple[bool, bool, bool]) -> Graph:
-            return runtime.compile(_Heads(net, camera, wanted))
+        def graph(camera: Camera, wanted: Heads, beside: bool) -> Graph:
+            # The published networks take far longer than the odometry, so they keep every core.
+            return runtime.compile(Estimation(net, camera, wanted), beside and net.architecture == "lite")
 
         self._graph = graph
 
-    def __call__(self, rgb: Tensor, camera: Camera, depth: bool, features: bool, code: bool) -> Estimate:
-        outputs = iter(self._graph(camera, (depth, features, code))(rgb))
-        nearness = _finite(next(outputs)) if depth else None
-        return Estimate(
-            nearness, _finite(F.normalize(next(outputs), dim=2)) if features else None, next(outputs) if code else None
-        )
+    def __call__(self, rgb: Tensor, camera: Camera, wanted: Heads, beside: bool = False) -> Estimate:
+        """`beside` says that tracking runs at the same time."""
+        outputs = list(self._graph(camera, wanted, beside)(rgb))
+        code = outputs.pop() if wanted.code else None
+        maps = self._download(*outputs)
+        if not all(np.isfinite(each.sum()) for each in maps):
+            raise FrameError("DeFeat-Net gave numbers that are not finite")
+        return Estimate(maps[0] if wanted.depth else None, _unit(maps[-1]) if wanted.features else None, code)
 
-    def prepare(self, rgb: Tensor, camera: Camera, wanted: Output) -> None:
+    def prepare(self, rgb: Tensor, camera: Camera, wanted: Heads, beside: bool) -> None:
         """Compile for `wanted`, with and without the features, whose subscribers come and go."""
-        moving = Output.MOTION in wanted
-        for features in {False, Output.FEATURES in wanted}:
-            if moving or features or Output.DEPTH in wanted:
-                code = self(rgb, camera, moving or Output.DEPTH in wanted, features, moving).code
-                if code is not None:
-                    self._compare(code, code)
+        for heads in {wanted, wanted._replace(features=False)}:
+            if any(heads):
+                last = self._graph(camera, heads, beside)(rgb)[-1]
+                if heads.code:
+                    self._compare(last, last)
 
     def motion(self, code: Tensor, previous: Tensor, nearness: np.ndarray, camera: Camera) -> np.ndarray | None:
         """previous_from_current in the unit of `nearness`, or None if PoseNet recognises too little."""
-        comparison = tuple(each.cpu() for each in self._compare(code, previous))
+        comparison = tuple(map(torch.from_numpy, self._download(*self._compare(code, previous))))
         with torch.inference_mode():
             motion, confidence = self._net.motion(
                 comparison,
@@ -100,8 +113,5 @@ class DeFeatStage:
         return rigid.from_step(rigid.to_step(motion[0].double().numpy()))
 
 
-def _finite(output: Tensor) -> np.ndarray:
-    values = output.cpu().numpy()
-    if not np.isfinite(values).all():
-        raise ModelError("DeFeat-Net gave numbers that are not finite")
-    return values
+def _unit(features: np.ndarray) -> np.ndarray:
+    return features * (np.einsum("hwn,hwn->hw", features, features)[..., None] + 1e-24) ** -0.5

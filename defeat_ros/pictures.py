@@ -13,19 +13,41 @@ import numpy as np
 import PIL.Image
 
 from defeat_ros.errors import InputError
-from defeat_ros.geometry.images import check_size
+from defeat_ros.geometry.images import MIN_SIDE, check_size
 
 _SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".ppm", ".pgm", ".tif", ".tiff", ".webp")
+REDUCED = {
+    1: cv2.IMREAD_UNCHANGED,
+    2: cv2.IMREAD_REDUCED_COLOR_2 | cv2.IMREAD_IGNORE_ORIENTATION,
+    4: cv2.IMREAD_REDUCED_COLOR_4 | cv2.IMREAD_IGNORE_ORIENTATION,
+    8: cv2.IMREAD_REDUCED_COLOR_8 | cv2.IMREAD_IGNORE_ORIENTATION,
+}
+"""OpenCV's mode for each reduction."""
 
 
-def unpack(payload: np.ndarray, mode: int = cv2.IMREAD_UNCHANGED) -> np.ndarray:
-    """(H, W, C) pixels in OpenCV's order. The declared size is checked before any memory is taken."""
+def _peek(payload: np.ndarray) -> PIL.Image.Image:
+    """The declared size is checked before any memory is taken."""
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", PIL.Image.DecompressionBombWarning)
-            check_size(PIL.Image.open(io.BytesIO(payload.data)).size)
+            picture = PIL.Image.open(io.BytesIO(payload.data))
     except (OSError, PIL.Image.DecompressionBombError) as error:
         raise InputError("the image is not a JPEG or PNG of a usable size") from error
+    check_size(picture.size)
+    return picture
+
+
+def reduction_for(payload: np.ndarray, pixels: int) -> int:
+    """How many times smaller a JPEG can be decoded, exactly, and still have this many pixels."""
+    picture = _peek(payload)
+    width, height = picture.size
+    fits = [each for each in REDUCED if width % each == height % each == 0 and width * height >= pixels * each**2]
+    return max(each for each in [1, *fits] if min(width, height) >= MIN_SIDE * each) if picture.format == "JPEG" else 1
+
+
+def unpack(payload: np.ndarray, mode: int = cv2.IMREAD_UNCHANGED) -> np.ndarray:
+    """(H, W, C) pixels in OpenCV's order."""
+    _peek(payload)
     pixels = cv2.imdecode(payload, mode)
     if pixels is None or pixels.dtype.kind != "u":
         raise InputError("the image is damaged, or its pixels are not whole numbers")

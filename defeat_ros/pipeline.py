@@ -2,27 +2,26 @@
 
 from __future__ import annotations
 
-import contextlib
+import copy
 import functools
 import logging
-import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
-from torch import Tensor
 
-from defeat_ros.data import STALE, Depth, Frame, Keypoints, Motion, Output, Result, State, is_stale
-from defeat_ros.detector import KeypointStage
-from defeat_ros.errors import InputError
-from defeat_ros.estimator import DeFeatStage, Estimate
+from defeat_ros.data import STALE, Depth, Failure, Frame, Keypoints, Motion, Output, Result, State, is_stale
+from defeat_ros.errors import InputError, one_line
+from defeat_ros.estimator import Estimate
 from defeat_ros.geometry.camera import Camera, Size, rescale_pixels
-from defeat_ros.geometry.images import check_rgb, resize, size_of, size_within, to_grey
+from defeat_ros.geometry.images import check_rgb, resize, size_within, to_grey
 from defeat_ros.geometry.views import Layout
 from defeat_ros.networks.keypoint_net import KeypointNet
 from defeat_ros.networks.model import Model, load_keypoint_net, load_model
-from defeat_ros.odometry.ego_motion import EgoMotion
+from defeat_ros.observation import Observation, Observer, timed
+from defeat_ros.odometry.ego_motion import LONGEST_GAP, EgoMotion
 from defeat_ros.odometry.scale import ScaleSources
 from defeat_ros.odometry.types import View
 from defeat_ros.pictures import read_picture
@@ -32,10 +31,27 @@ from defeat_ros.settings import Settings
 
 log = logging.getLogger(__name__)
 _LEAST_CONTRAST = 2.0
+_NO_KEYPOINTS = Keypoints.untracked(np.zeros((0, 2)), np.zeros(0), np.zeros((0, 0)))
+
+
+@dataclass(frozen=True)
+class _Previous:
+    """What the next frame needs of the latest one."""
+
+    stamp: int
+    scale: tuple[str, float]
+    layout: Layout
+    estimate: Estimate
+
+    def leads_to(self, stamp: int) -> bool:
+        return 0 < stamp - self.stamp <= LONGEST_GAP * 1e9
 
 
 class Perception:
-    """Call it with each frame of one camera in turn. `robot` supplies TF and wheel odometry, if there are any."""
+    """Call it with each frame of one camera in turn. `robot` supplies TF and wheel odometry, if there are any.
+
+    `settings` may be replaced between frames by a copy in which only the `LIVE` ones differ.
+    """
 
     def __init__(
         self,
@@ -50,8 +66,7 @@ class Perception:
             load_model(settings.model),
             load_keypoint_net(settings.keypoint_weights),
         )
-        self._detect = KeypointStage(keypoint_net, settings.keypoints.max, self.runtime)
-        self._estimate = DeFeatStage(self.model.net, self.runtime)
+        self._observer = Observer(self.model.net, keypoint_net, self.runtime)
         self._mask = to_grey(read_picture(Path(settings.camera.mask))) if settings.camera.mask else None
         self.layout = functools.lru_cache(maxsize=2)(self._lay_out)
         self._pools = ThreadpoolController()
@@ -60,7 +75,8 @@ class Perception:
     def reset(self) -> None:
         """Start a new trajectory at the origin."""
         self.ego_motion = EgoMotion(self.settings.odometry.method)
-        self._previous: tuple[int, str, Tensor | None] | None = None
+        self._previous: _Previous | None = None
+        self._before_jump: tuple[EgoMotion, _Previous] | None = None
 
     def __call__(
         self,
@@ -70,68 +86,37 @@ class Perception:
         nearness: np.ndarray | None = None,
     ) -> Result:
         """Computes only what `wanted` needs. `keypoints` and DispNet's `nearness` are taken if made elsewhere."""
-        check_rgb(frame.rgb)
-        # The runtime's threads get the cores. Other pools would spin against them, for matrices too small to share.
-        with self._pools.limit(limits=1):
-            return self._perceive(frame, wanted, keypoints, nearness)
+        return self._conclude(self._observe(frame, wanted, keypoints, nearness))
 
-    def _perceive(
-        self, frame: Frame, wanted: Output, keypoints: Keypoints | None, nearness: np.ndarray | None
-    ) -> Result:
-        if frame.camera is None:
-            wanted &= Output.KEYPOINTS | Output.FEATURES
-        moving, seconds = Output.MOTION in wanted, dict[str, float]()
-        tracking = moving and self.settings.odometry.method == "refined"
-        heads = (moving or Output.DEPTH in wanted) and nearness is None, Output.FEATURES in wanted, moving
-        estimate, motion, depth = Estimate(None, None, None), None, None
+    def stream(self, frames: Iterable[Frame], wanted: Output = Output.ALL) -> Iterator[Result | Failure]:
+        """The same results, sooner: the networks take each frame while the odometry has the one before."""
 
-        with _timed(seconds, "prepare"):
-            layout = self.layout(frame.camera, size_of(frame.rgb))
-            working = resize(frame.rgb, layout.working_size)
-            small = layout.small(working)
-            on_device = self.runtime.upload(working, small)
-        if keypoints is None and (tracking or Output.KEYPOINTS in wanted):
-            with _timed(seconds, "keypoints"):
-                keypoints = self._detect(on_device[0], layout.input_size, layout.working_usable)
-        if any(heads):
-            with _timed(seconds, "defeat"):
-                estimate = self._estimate(on_device[1], layout.small_camera, *heads)
-                nearness = estimate.nearness if nearness is None else nearness
-        if moving:
-            with _timed(seconds, "odometry"):
-                assert nearness is not None
-                code = None if _is_blank(small) else estimate.code
-                motion = self._move(frame, layout, _view(frame, layout, working, keypoints, nearness), code)
-                keypoints = None if keypoints is None else self.ego_motion.locate(keypoints)
-        if Output.DEPTH in wanted:
-            with _timed(seconds, "depth"):
-                assert nearness is not None
-                depth = self._depth(layout, small, nearness, motion)
-        return Result(
-            frame, keypoints if Output.KEYPOINTS in wanted else None, depth, estimate.features, motion, seconds
-        )
+        def conclude(seen: Observation) -> Result | Failure:
+            try:
+                return self._conclude(seen)
+            except Exception as error:  # Whatever is wrong with one frame costs that frame only.
+                return Failure(seen.frame, one_line(error))
+
+        waiting: Observation | None = None
+        prepared = None
+        for frame in frames:
+            if prepared != (frame.camera, frame.size):
+                prepared = frame.camera, frame.size
+                self.prepare(frame, wanted)
+            earlier, waiting = waiting, self._observe(frame, wanted)
+            if earlier:
+                yield conclude(earlier)
+        if waiting:
+            yield conclude(waiting)
 
     def prepare(self, frame: Frame, wanted: Output = Output.ALL) -> None:
         """Compile the networks for frames like this one, which would otherwise stall the first that needs each."""
-        layout = self.layout(frame.camera, size_of(frame.rgb))
-        working, small = self.runtime.upload(resize(frame.rgb, layout.working_size), layout.small(frame.rgb))
-        if wanted & (Output.KEYPOINTS | Output.MOTION):
-            self._detect(working, layout.input_size)
-        self._estimate.prepare(small, layout.small_camera, wanted)
+        self._observer.prepare(_possible(wanted, frame), self.layout(frame.camera, frame.size), self.settings)
 
     @property
     def may_be_metric(self) -> bool:
         """Whether the settings or the model name a source of metres. TF may still give one."""
         return bool(self.settings.scale.camera_height or self.settings.scale.wheel_topic or self.model.card.metric)
-
-    def _lay_out(self, camera: Camera | None, size: Size) -> Layout:
-        if camera and camera.size != size:
-            raise InputError(
-                f"the image is {size[0]}x{size[1]} but its camera is {camera.width}x{camera.height}: use Camera.resized"
-            )
-        return Layout(
-            camera, size, size_within(size, self.settings.keypoints.max_pixels), self.model.input_size(size), self._mask
-        )
 
     def scale_sources(self, frame: Frame) -> ScaleSources:
         scale = self.settings.scale
@@ -144,37 +129,95 @@ class Perception:
             wheels, height, frame.camera is not None and self.model.card.is_metric_for(frame.camera), down
         )
 
-    def _move(self, frame: Frame, layout: Layout, view: View, code: Tensor | None) -> Motion:
-        sources, previous = self.scale_sources(frame), self._previous
-        if previous and is_stale(frame.stamp, previous[0]):
-            raise InputError(f"the frame cannot be tracked: {STALE}")
-        if previous and (frame.stamp < previous[0] or sources.name != previous[1]):
-            log.warning(
-                "%s: starting a new trajectory",
-                "Time ran backwards" if frame.stamp < previous[0] else "The source of scale changed",
+    def _lay_out(self, camera: Camera | None, size: Size) -> Layout:
+        if camera and camera.size != size:
+            raise InputError(
+                f"the image is {size[0]}x{size[1]} but its camera is {camera.width}x{camera.height}: use Camera.resized"
             )
-            self.reset()
+        return Layout(
+            camera, size, size_within(size, self.settings.keypoints.max_pixels), self.model.input_size(size), self._mask
+        )
+
+    def _observe(
+        self, frame: Frame, wanted: Output, keypoints: Keypoints | None = None, nearness: np.ndarray | None = None
+    ) -> Observation:
+        check_rgb(frame.rgb)
+        layout = self.layout(frame.camera, frame.size)
+        return self._observer(frame, _possible(wanted, frame), layout, self.settings, keypoints, nearness)
+
+    def _conclude(self, seen: Observation) -> Result:
+        # The runtime's threads get the cores. Other pools would spin against them, for matrices too small to share.
+        with self._pools.limit(limits=1):
+            keypoints, motion, depth = seen.keypoints.result(), None, None
+            if Output.MOTION in seen.wanted:
+                with timed(seen.seconds, "odometry"):
+                    motion = self._move(seen, _NO_KEYPOINTS if keypoints is None else keypoints)
+                    keypoints = None if keypoints is None else self.ego_motion.locate(keypoints)
+            estimate = seen.estimate.result()
+            if Output.DEPTH in seen.wanted:
+                with timed(seen.seconds, "depth"):
+                    depth = self._depth(seen, estimate, motion)
+        keypoints = keypoints if Output.KEYPOINTS in seen.wanted else None
+        return Result(seen.frame, keypoints, depth, estimate.features, motion, seen.seconds)
+
+    def _move(self, seen: Observation, keypoints: Keypoints) -> Motion:
+        frame, layout, sources = seen.frame, seen.layout, self.scale_sources(seen.frame)
+        scale = sources.name, 0.0 if sources.wheels else round(sources.camera_height, 3)
+        previous = self._follow(frame.stamp, scale)
+        if previous and not previous.layout.shows_the_same(layout):
+            previous = None
+        # A stream that only changes its size keeps its map, and so the size at which the map was begun.
+        mapped, estimate = previous.layout if previous else layout, _estimate_or_stand_in(seen, previous)
+
+        def nearness() -> np.ndarray:
+            values = estimate().nearness
+            assert values is not None
+            return values
 
         def posenet() -> np.ndarray | None:
-            assert previous is not None and view.nearness is not None
-            if code is None or previous[2] is None:
+            code, earlier = estimate().code, previous.estimate.code if previous else None
+            if code is None or earlier is None:
                 return None
-            return self._estimate.motion(code, previous[2], view.nearness, layout.small_camera)
+            return self._observer.defeat.motion(code, earlier, nearness(), layout.small_camera)
 
-        self._previous = frame.stamp, sources.name, code
-        return self.ego_motion.advance(view, posenet, sources, view.camera.resized(layout.input_size).focal)
+        xy = rescale_pixels(keypoints.xy, layout.input_size, mapped.working_size)
+        camera, grey, usable = mapped.working_camera, resize(seen.grey, mapped.working_size), mapped.working_usable
+        view = View(frame.stamp, camera, grey, xy, keypoints.descriptors, nearness, usable)
+        motion = self.ego_motion.advance(view, posenet, sources, camera.resized(layout.input_size).focal)
+        self._previous = _Previous(frame.stamp, scale, mapped, estimate())
+        return motion
 
-    def _depth(self, layout: Layout, small: np.ndarray, nearness: np.ndarray, motion: Motion | None) -> Depth:
-        assert layout.camera
+    def _follow(self, stamp: int, scale: tuple[str, float]) -> _Previous | None:
+        """The frame that this one follows. If the one between had a wild stamp, its trajectory is taken up again."""
+        if self._previous and is_stale(stamp, self._previous.stamp):
+            raise InputError(f"the frame cannot be tracked: {STALE}")
+        if self._before_jump and self._before_jump[1].leads_to(stamp):
+            self.ego_motion, self._previous = self._before_jump
+        previous = self._previous
+        jump = (copy.copy(self.ego_motion), previous) if previous and not previous.leads_to(stamp) else None
+        if previous and (stamp < previous.stamp or scale != previous.scale):
+            cause = "Time ran backwards" if stamp < previous.stamp else "The source of scale changed"
+            log.warning("%s: starting a new trajectory", cause)
+            self.reset()
+        self._before_jump = jump
+        return self._previous
+
+    def _depth(self, seen: Observation, estimate: Estimate, motion: Motion | None) -> Depth:
+        layout, nearness = seen.layout, estimate.nearness
+        assert layout.camera and nearness is not None
         if motion:
-            values, metric = self.ego_motion.depth(nearness, small, layout.small_camera), motion.metric
+            values, metric = self.ego_motion.depth(nearness, seen.small, layout.small_camera), motion.metric
         else:
             values, metric = 1 / nearness, self.model.card.is_metric_for(layout.camera)
         if metric:
             values[values > self.settings.depth.max_range] = np.inf
-        blind = _is_blank(small) or (motion is not None and motion.state is State.LOST)
+        blind = _is_blank(seen.small) or (motion is not None and motion.state is State.LOST)
         values[~layout.small_usable | blind] = np.nan
-        return Depth(values, small, layout.small_camera, metric)
+        return Depth(values, seen.small, layout.small_camera, metric)
+
+
+def _possible(wanted: Output, frame: Frame) -> Output:
+    return wanted if frame.camera else wanted & (Output.KEYPOINTS | Output.FEATURES)
 
 
 def _is_blank(rgb: np.ndarray) -> bool:
@@ -182,15 +225,14 @@ def _is_blank(rgb: np.ndarray) -> bool:
     return bool(rgb[::4, ::4, 1].std() < _LEAST_CONTRAST)
 
 
-def _view(frame: Frame, layout: Layout, working: np.ndarray, keypoints: Keypoints | None, nearness: np.ndarray) -> View:
-    if keypoints is None:
-        keypoints = Keypoints.untracked(np.zeros((0, 2)), np.zeros(0), np.zeros((0, 0)))
-    xy, descriptors = rescale_pixels(keypoints.xy, layout.input_size, layout.working_size), keypoints.descriptors
-    return View(frame.stamp, layout.working_camera, to_grey(working), xy, descriptors, nearness, layout.working_usable)
+def _estimate_or_stand_in(seen: Observation, previous: _Previous | None) -> Callable[[], Estimate]:
+    """If the network fails while tracking is under way, the previous depth keeps the map whole for the next frame."""
+    future, blank = seen.estimate, _is_blank(seen.small)
+    stand_in = previous.estimate.nearness if previous else None
 
+    def estimate() -> Estimate:
+        if stand_in is not None and future.exception():
+            return Estimate(stand_in, None, None)
+        return replace(future.result(), code=None) if blank else future.result()
 
-@contextlib.contextmanager
-def _timed(seconds: dict[str, float], stage: str) -> Iterator[None]:
-    start = time.perf_counter()
-    yield
-    seconds[stage] = time.perf_counter() - start
+    return estimate

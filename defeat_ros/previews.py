@@ -2,20 +2,29 @@
 
 from __future__ import annotations
 
+import functools
+
 import cv2
 import numpy as np
 
-from defeat_ros.data import Keypoints, Result
+from defeat_ros.data import Frame, Keypoints, Result
 from defeat_ros.geometry.camera import rescale_pixels
 from defeat_ros.geometry.images import resize, size_of, size_within
 
 _TRACKED, _UNTRACKED = (60, 255, 90), (255, 170, 40)
 
 
-def draw_keypoints(rgb: np.ndarray, keypoints: Keypoints) -> np.ndarray:
-    """Tracked keypoints are green and larger; the others are orange."""
-    picture = resize(rgb, size_within(size_of(rgb), 200_000)).copy()
-    xy = np.rint(rescale_pixels(keypoints.xy, size_of(rgb), size_of(picture))).astype(int)
+def draw_keypoints(frame: Frame, keypoints: Keypoints, earlier: Keypoints | None = None) -> np.ndarray:
+    """Tracked keypoints are green and larger, with a tail to their place among `earlier`. The others are orange."""
+    picture = resize(frame.rgb, size_within(size_of(frame.rgb), 200_000)).copy()
+
+    def placed(pixels: np.ndarray) -> np.ndarray:
+        return np.rint(rescale_pixels(pixels, frame.size, size_of(picture))).astype(np.int32)
+
+    xy = placed(keypoints.xy)
+    if earlier is not None:
+        ids, now, before = np.intersect1d(keypoints.track_ids, earlier.track_ids, return_indices=True)
+        cv2.polylines(picture, list(np.stack([xy[now], placed(earlier.xy[before])], 1)[ids >= 0]), False, _TRACKED)
     tracked = keypoints.track_ids >= 0
     for chosen, colour, side in ((~tracked, _UNTRACKED, 1 if tracked.any() else 2), (tracked, _TRACKED, 3)):
         dots = xy[chosen, None] + np.indices((side, side)).reshape(2, -1).T - (side - 1) // 2
@@ -37,9 +46,13 @@ def draw_depth(depth: np.ndarray) -> np.ndarray:
 
 def draw_features(features: np.ndarray) -> np.ndarray:
     """A fixed projection, so that a place keeps its colour over time."""
-    channels = features.shape[2]
+    return np.clip(128 + features @ _colour_axes(features.shape[2]), 0, 255).astype(np.uint8)
+
+
+@functools.cache
+def _colour_axes(channels: int) -> np.ndarray:
     axes = np.linalg.qr(np.random.default_rng(0).standard_normal((max(channels, 3), 3)))[0][:channels]
-    return np.clip(128 + features @ (60 * np.sqrt(channels) * axes).astype(np.float32), 0, 255).astype(np.uint8)
+    return (60 * np.sqrt(channels) * axes).astype(np.float32)
 
 
 def draw_path(positions: np.ndarray, size: tuple[int, int]) -> np.ndarray:
@@ -57,7 +70,7 @@ def draw_all(result: Result, positions: np.ndarray) -> np.ndarray:
     size = 640, max(2, round(320 * height / width) * 2)
     panels = {}
     if result.keypoints is not None:
-        panels["keypoints"] = draw_keypoints(result.frame.rgb, result.keypoints)
+        panels["keypoints"] = draw_keypoints(result.frame, result.keypoints)
     if result.depth is not None:
         panels["depth"] = draw_depth(result.depth.values)
     if result.features is not None:

@@ -81,6 +81,7 @@ class Settings(_Group, frozen=True):
     precision: Literal["auto", "fp32"] = Field(
         default="auto", description="`auto`: half precision where the hardware has it."
     )
+    autostart: bool = Field(default=True, description="Whether a node configures and activates itself.")
     camera: CameraSettings = CameraSettings()
     keypoints: KeypointSettings = KeypointSettings()
     depth: DepthSettings = DepthSettings()
@@ -103,7 +104,7 @@ class Settings(_Group, frozen=True):
                 nearest = names[difflib.get_close_matches(name, names, n=1, cutoff=0)[0]]
                 raise SettingsError(f"unknown setting '{name}': did you mean '{nearest}'?")
             if isinstance(value, bool) and FIELDS[name].annotation is not bool:
-                raise SettingsError(f"{name} cannot be {value}: {FIELDS[name].description}")
+                raise SettingsError(f"{name} cannot be {value}: it takes {allowed(FIELDS[name])}")
             group, _, leaf = name.rpartition(".")
             (tree[group] if group else tree)[leaf] = FIELDS[name].default if value is None else value
         try:
@@ -124,24 +125,23 @@ def _fields(group: type[BaseModel], prefix: str = "") -> Iterator[tuple[str, Fie
 
 FIELDS = dict(_fields(Settings))
 """Every setting, by dotted name."""
+LIVE = ("keypoints.max", "depth.max_range", "depth.cloud_stride", "odometry.publish_tf", "scale.camera_height")
+"""Those that may change between two frames."""
+
+
+def limits(field: FieldInfo) -> dict[str, Any]:
+    keys = "ge", "gt", "le", "pattern"
+    return {key: getattr(rule, key) for rule in field.metadata for key in keys if hasattr(rule, key)}
 
 
 def allowed(field: FieldInfo) -> str:
     """The values that a setting takes, in words."""
-    limits = {
-        key: getattr(rule, key)
-        for rule in field.metadata
-        for key in ("ge", "gt", "le", "pattern")
-        if hasattr(rule, key)
-    }
-    if "le" in limits:
+    rules = limits(field)
+    if "le" in rules:
         kind = "a whole number" if field.annotation is int else "a number"
-        return (
-            f"{kind} from {limits['ge']} to {limits['le']}"
-            if "ge" in limits
-            else f"{kind} above {limits['gt']}, up to {limits['le']}"
-        )
-    if "pattern" in limits:
+        lower = f"from {rules['ge']}" if "ge" in rules else f"above {rules['gt']}, up"
+        return f"{kind} {lower} to {rules['le']}"
+    if "pattern" in rules:
         return str(field.description).replace("`", "").rstrip(".")
     return " or ".join(getattr(field.annotation, "__args__", ())) or (
         "true or false" if field.annotation is bool else "text"
@@ -180,7 +180,8 @@ def is_ros_parameter(name: str) -> bool:
 def reference_table() -> str:
     """The Markdown table in docs/settings.md."""
     rows = [
-        f"| `{name}` | `{json.dumps(field.default)}` | {allowed(field)} | {field.description} |"
+        f"| `{name}` | `{json.dumps(field.default)}` | {allowed(field)} | {'yes' * (name in LIVE)} "
+        f"| {field.description} |"
         for name, field in FIELDS.items()
     ]
-    return "\n".join(["| Name | Default | Takes | Meaning |", "| --- | --- | --- | --- |", *rows])
+    return "\n".join(["| Name | Default | Takes | Live | Meaning |", "| --- | --- | --- | --- | --- |", *rows])

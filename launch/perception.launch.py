@@ -20,6 +20,8 @@ ARGUMENTS = {
     "namespace": ("defeat", "The namespace of the nodes and their topics."),
     "use_sim_time": ("false", "Follow /clock. A bag turns this on."),
     "bag": ("", "A bag to play once the nodes are ready."),
+    "rate": ("1.0", "The speed at which the bag plays."),
+    "record": ("", "With a bag: a new folder to record the outputs into. All then stops at the bag's end."),
     "rviz": ("false", "Open rviz with our layout."),
     "split": ("false", "One process for each stage."),
 }
@@ -63,7 +65,11 @@ def nodes(context):
     )
     actions = [start(*stage, parameters=parameters, on_exit=Shutdown()) for stage in stages]
     if given["bag"]:
-        actions.append(start("play", arguments=[given["bag"]]))
+        arguments = [f"--rate={given['rate']}", *[f"--record={given['record']}"] * bool(given["record"])]
+        ending = {"on_exit": Shutdown()} if given["record"] else {}
+        actions.append(
+            start("play", arguments=[*arguments, os.path.abspath(os.path.expanduser(given["bag"]))], **ending)
+        )
     if on["rviz"]:
         layout = ["-d", os.path.join(CONFIG, "perception.rviz")]
         actions.append(

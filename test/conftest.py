@@ -13,7 +13,11 @@ from defeat_ros.settings import Settings
 
 settings.register_profile("quick", derandomize=True, max_examples=30, deadline=None, database=None)
 settings.load_profile("quick")
-os.environ.update(ROS_AUTOMATIC_DISCOVERY_RANGE="LOCALHOST", ROS_DOMAIN_ID="93")
+os.environ.update(
+    ROS_AUTOMATIC_DISCOVERY_RANGE="LOCALHOST",
+    ROS_DOMAIN_ID=str(20 + int(os.getenv("PYTEST_XDIST_WORKER", "gw0")[2:])),
+    XDG_CACHE_HOME=str(Path(__file__).parents[1] / ".pytest_cache"),
+)
 tune_process()
 
 
@@ -71,3 +75,15 @@ def refused(capsys):
         return line
 
     return run
+
+
+@pytest.fixture
+def peer():
+    """A ROS node of the test's own."""
+    from live import Peer, rclpy
+
+    rclpy.init(args=[])
+    node = rclpy.create_node("test")
+    yield Peer(node)
+    node.destroy_node()
+    rclpy.shutdown()

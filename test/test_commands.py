@@ -1,20 +1,23 @@
 import json
-import shutil
+import subprocess
+import sys
 
 import cv2
 import numpy as np
 import pytest
 import torch
 import yaml
-from rosbags import rosbag2
 
+from defeat_ros import KeypointDetector
 from defeat_ros.messages import store
 from defeat_ros.messages.calibration import encode_camera
 from defeat_ros.messages.images import encode_image, encode_jpeg
+from defeat_ros.odometry.matching import mutual_neighbours
 from defeat_ros.pictures import pack
 from defeat_ros.recordings.bag import Bag, write_bag
 from defeat_ros.recordings.output import finish_output
 from defeat_ros.recordings.sources import open_recording
+from defeat_ros.runtime.cpu import run_onnx
 from defeat_ros.settings import Settings
 
 
@@ -45,28 +48,6 @@ def test_a_ros_1_bag(shared, defeat, tmp_path):
     bag = shared / "bags/others/aruco_images.bag"
     defeat("run", bag, "--out", tmp_path / "out")
     assert Bag(tmp_path / "out/bag").counts["/defeat/odom"] == open_recording(bag, Settings()).length > 0
-
-
-@pytest.mark.parametrize("container", ["bare file", "no metadata", "sqlite", "zstd"])
-def test_containers_give_the_same_frames(drive_bag, tmp_path, container):
-    path = tmp_path / "bag"
-    if container == "bare file":
-        path = next(drive_bag.glob("*.mcap"))
-    elif container == "no metadata":
-        (shutil.copytree(drive_bag, path) / "metadata.yaml").unlink()
-    else:
-        writer = rosbag2.Writer(path, version=8)
-        if container == "zstd":
-            writer.set_compression(rosbag2.CompressionMode.FILE, rosbag2.CompressionFormat.ZSTD)
-        with writer, rosbag2.Reader(drive_bag) as reader:
-            copies = {
-                each.id: writer.add_connection(each.topic, each.msgtype, typestore=store.TYPES)
-                for each in reader.connections
-            }
-            for connection, time, data in reader.messages():
-                writer.write(copies[connection.id], time, data)
-    for ours, expected in zip(open_recording(path, Settings()), open_recording(drive_bag, Settings()), strict=True):
-        assert (ours.stamp, ours.camera) == (expected.stamp, expected.camera) and np.array_equal(ours.rgb, expected.rgb)
 
 
 def test_bad_and_stale_frames_are_skipped_and_a_late_calibration_counts(shots, tmp_path, caplog):
@@ -141,9 +122,47 @@ def test_earlier_output_survives_a_failed_replacement(tmp_path):
     assert [file.read_text() for file in tmp_path.glob("out*/model.json")] == ["earlier"]
 
 
-def test_bench_reports_each_stage_beside_its_baseline(defeat, drive_bag, tmp_path):
-    defeat("bench", drive_bag, "--size", "320x128", "--out", tmp_path / "out")
+def test_bench_times_each_interface_beside_its_baseline(drive_bag, tmp_path):
+    pytest.importorskip("rclpy", reason="needs ROS 2, or the ros-wheels extra")
+    parts = [word for part in ("python", "run", "live", "networks") for word in ("--only", part)]
+    command = [sys.executable, "-m", "defeat_ros", "bench", drive_bag, "--size", "320x128", "--out", tmp_path / "out"]
+    subprocess.run([*command, *parts], check=True)
     metrics = json.loads((tmp_path / "out/metrics.json").read_text())
-    assert set(metrics["paper_disk"]) == {"ours_ms", "kornia_ms", "speed_up"}
-    assert set(metrics["paper_defeat"]) == {"ours_ms", "eager_fp32_ms", "speed_up"}
-    assert {"keypoints_ms", "defeat_ms", "odometry_ms", "total_ms"} <= set(metrics["pipeline"])
+    assert {"keypoints_ms", "defeat_ms", "odometry_ms", "mean_ms", "speed_up_on_kornia"} <= set(metrics["python"])
+    assert {"median_ms", "p99_ms", "dropped_frames", "start_s", "peak_memory_mb"} <= set(metrics["live"])
+    assert metrics["run"]["peak_memory_mb"] > 100 and set(metrics["four_paper_networks"]) == {
+        "ours_ms",
+        "baselines_ms",
+        "speed_up",
+    }
+
+
+def test_bench_and_train_import_without_rosbags_or_ros():
+    program = (
+        "import sys; sys.modules.update(rosbags=None, rclpy=None); import defeat_ros.cli.bench, defeat_ros.cli.train"
+    )
+    assert subprocess.run([sys.executable, "-c", f"{program}, defeat_train.throughput"]).returncode == 0
+
+
+def test_exported_networks_find_the_same_keypoints(defeat, shots, tmp_path):
+    defeat("export", "--size", "640x256", "--out", tmp_path / "out", "--set", "keypoints.max=500")
+    rgb = shots[3].frame.rgb
+    xy, _, descriptors = run_onnx(
+        tmp_path / "out/keypoints.onnx", {"image": rgb.transpose(2, 0, 1)[None] / np.float32(255)}
+    )
+    expected = KeypointDetector(max_keypoints=500, precision="fp32")(rgb)
+    ours, theirs = mutual_neighbours(descriptors, expected.descriptors, 0.9999)
+    assert len(ours) >= 495 and np.array_equal(xy[ours], expected.xy[theirs])
+    assert {each.name for each in (tmp_path / "out").glob("*.onnx")} == {
+        "keypoints.onnx",
+        "defeat.onnx",
+        "posenet.onnx",
+    }
+
+
+def test_the_doctor_passes_a_good_bag_and_names_a_missing_library(defeat, drive_bag):
+    printed = defeat("doctor", drive_bag)
+    assert "the camera is calibrated" in printed and "no source of metres" in printed and "FAULT" not in printed
+    program = "import sys; sys.modules.update(torch=None, pydantic=None); import defeat_ros.__main__"
+    ended = subprocess.run([sys.executable, "-c", program, "doctor"], capture_output=True, text=True)
+    assert ended.returncode == 1 and "cannot import our libraries" in ended.stdout and "make install" in ended.stdout

@@ -75,11 +75,21 @@ def test_contrastive_loss_on_known_features():
         warping.pixel_grid(32, 32, torch.zeros(1)).expand(1, 2, -1, -1, -1),
         torch.ones(1, 2, 32, 32, dtype=torch.bool),
     )
+
+    def loss(features, chosen):
+        return defeat_loss.contrastive(features, defeat_loss.dense_matches(lands, chosen, 600), (32, 32), (0.5, 0.5))
+
     constant = torch.ones(1, 3, 4, 32, 32)
-    assert defeat_loss.contrastive(constant, lands, chosen, (0.5, 0.5)) == pytest.approx(2 * 0.5**2 / 2, abs=2e-3)
+    assert loss(constant, chosen) == pytest.approx(2 * 0.5**2 / 2, abs=2e-3)
     distinct = torch.randn(1, 1, 64, 32, 32, generator=torch.manual_seed(0)).expand(-1, 3, -1, -1, -1)
-    assert defeat_loss.contrastive(distinct, lands, chosen, (0.5, 0.5)) < 2e-3
-    assert defeat_loss.contrastive(constant, lands, ~chosen, (0.5, 0.5)) == 0
+    assert loss(distinct, chosen) < 2e-3 and loss(constant, ~chosen) == 0
+
+
+def test_measured_matches_move_by_their_parallax():
+    marks = torch.tensor([[[10.0, 20, 0.5, 1], [30, 20, 0.5, 1], [0, 0, 1, 0]]])
+    motion = warping.from_step(torch.tensor([[0.1, 0, 0, 0, 0, 0]]))
+    found = defeat_loss.measured_matches(marks, motion, torch.tensor([[100.0, 100, 16, 16]]), (32, 32), 50)
+    assert found.landed[found.weight > 0].unique(dim=0).tolist() == [pytest.approx([15, 20], abs=1e-4)]
 
 
 def test_smoothness_ignores_scale_and_forgives_edges():

@@ -1,5 +1,7 @@
+import contextlib
 import struct
 import zlib
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -12,9 +14,10 @@ from defeat_ros.errors import InputError
 from defeat_ros.geometry.camera import Camera
 from defeat_ros.messages import store
 from defeat_ros.messages.calibration import decode_camera, encode_camera, is_rectified, read_calibration
-from defeat_ros.messages.camera_stream import choose_image_topic
+from defeat_ros.messages.camera_stream import CameraStream, choose_image_topic
 from defeat_ros.messages.clouds import decode_keypoints, encode_cloud, encode_keypoints
-from defeat_ros.messages.images import ImageDecoder, decode_depth, encode_image
+from defeat_ros.messages.images import ImageDecoder, decode_depth, encode_image, encode_jpeg
+from defeat_ros.settings import Settings
 
 HEAD = store.header(1_500_000_000, "camera")
 RAMP = np.linspace(0, 1, 48)
@@ -58,6 +61,9 @@ ENCODINGS = {
     **dict.fromkeys(("yuv422_yuy2", "yuyv"), cv2.cvtColor(RGB, cv2.COLOR_RGB2YUV_YUY2)),
     "nv12": semi_planar([0, 1]),
     "nv21": semi_planar([1, 0]),
+    "rgba16": cv2.cvtColor(RGB, cv2.COLOR_RGB2RGBA).astype(np.uint16) << 6,
+    "bgra16": cv2.cvtColor(RGB, cv2.COLOR_RGB2BGRA).astype(np.uint16) << 8,
+    **{f"bayer_{pattern}16": mosaic(pattern).astype(np.uint16) << 4 for pattern in ("bggr", "gbrg", "grbg")},
 }
 
 
@@ -72,6 +78,63 @@ def test_a_dark_frame_of_a_12_bit_camera_stays_dark():
     decode = ImageDecoder()
     assert decode(image(np.full((40, 48), 4000, np.uint16), "mono16")).max() == 250
     assert decode(image(np.full((40, 48), 160, np.uint16), "mono16")).max() == 10
+
+
+def test_one_corrupt_frame_of_a_12_bit_camera_darkens_no_other():
+    decode, levels = ImageDecoder(), [4000, 4000, 65535, 4000]
+    assert [decode(image(np.full((40, 48), each, np.uint16), "mono16")).max() for each in levels] == [
+        250,
+        250,
+        255,
+        250,
+    ]
+
+
+@given(st.integers(0, 5))
+def test_nv24(padding):
+    y, u, v = np.moveaxis(
+        RGB @ np.array([[0.257, -0.148, 0.439], [0.504, -0.291, -0.368], [0.098, 0.439, -0.071]]), 2, 0
+    )
+    luma, chroma = np.rint(y + 16).astype(np.uint8), np.rint(np.dstack([u, v]) + 128).astype(np.uint8)
+    message = image(luma, "nv24", padding)
+    message.data = np.concatenate([message.data, image(chroma, "", 2 * padding).data])
+    assert np.abs(ImageDecoder()(message).astype(int) - RGB).max() <= 2
+
+
+@given(
+    st.sampled_from([*ENCODINGS, "nv24", "mono8", "32FC1", ""]),
+    st.integers(0, 70),
+    st.integers(0, 70),
+    st.integers(0, 600),
+    st.integers(0, 30000),
+)
+def test_any_raw_image_is_decoded_or_refused(encoding, width, height, step, length):
+    message = store.make(store.IMAGE, HEAD, height, width, encoding, 0, step, np.zeros(length, np.uint8))
+    with contextlib.suppress(InputError):
+        assert ImageDecoder()(message).shape == (height, width, 3)
+
+
+@given(st.sampled_from([".jpg", ".png"]), st.floats(0, 0.99))
+def test_a_picture_that_is_cut_short_is_refused(suffix, share):
+    payload = cv2.imencode(suffix, np.random.default_rng(0).integers(256, size=(64, 64, 3), dtype=np.uint8))[1]
+    with pytest.raises(InputError):
+        ImageDecoder()(compressed(payload[: int(share * len(payload))], suffix))
+
+
+def test_a_large_jpeg_is_decoded_smaller_under_its_own_calibration():
+    stream, camera = CameraStream(Settings()), CAMERA.resized((3840, 2880))
+    stream.info = encode_camera(HEAD, camera)
+    frame = stream.decode(encode_jpeg(HEAD, cv2.resize(RGB, camera.size)), 0)
+    assert (frame.rgb.shape, frame.size, frame.camera) == ((720, 960, 3), camera.size, camera)
+    assert np.abs(frame.rgb.astype(int) - cv2.resize(RGB, (960, 720))).max() <= 4
+
+
+def test_a_calibration_that_wavers_is_held_and_one_that_changes_is_followed():
+    stream, focals = CameraStream(Settings()), []
+    for focal in (500.0, 500.5, 499.4, 520.0):
+        stream.info = encode_camera(HEAD, replace(CAMERA, fx=focal))
+        focals.append(stream.frame(np.zeros((480, 640, 3), np.uint8), 0).camera.fx)
+    assert focals == [500, 500, 500, 520]
 
 
 def test_images_agree_with_cv_bridge():

@@ -98,6 +98,18 @@ def test_the_runtime_gives_what_pytorch_does(perceive, shots, device, precision,
     assert np.abs(result.features - features.numpy()).mean() < tolerance
 
 
+def test_a_cpu_without_bf16_gets_exact_numbers_by_default(shots, tmp_path):
+    program = (
+        "import sys, numpy as np, defeat_ros; detect = defeat_ros.KeypointDetector(device='cpu');"
+        "np.save(sys.argv[1], detect(np.load(sys.argv[1])).xy); print(detect.runtime.description)"
+    )
+    np.save(file := tmp_path / "array.npy", shots[0].frame.rgb)
+    capped = {**os.environ, "ONEDNN_MAX_CPU_ISA": "AVX2"}
+    printed = subprocess.run([sys.executable, "-c", program, file], env=capped, capture_output=True, check=True).stdout
+    exact = KeypointDetector(precision="fp32", device="cpu")(shots[0].frame.rgb).xy
+    assert b"f32" in printed and len({*map(tuple, exact)} & {*map(tuple, np.load(file))}) >= 0.995 * len(exact)
+
+
 def test_openvino_sends_no_telemetry():
     program = "import sys, defeat_ros.runtime.cpu as cpu; print(cpu.openvino.tools.ovc.telemetry.__module__)"
     printed = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout

@@ -15,6 +15,7 @@ from defeat_ros.geometry.images import sample
 from defeat_ros.messages.outputs import Encoder
 from defeat_ros.messages.poses import decode_link, decode_pose
 from defeat_ros.odometry.adjustment import Problem, adjust
+from defeat_ros.odometry.matching import nearby_neighbours
 from defeat_ros.pictures import pack
 from defeat_ros.rendering.drive import Drive
 from defeat_ros.robot import Robot
@@ -73,6 +74,26 @@ def test_adjustment_recovers_poses_and_depths_despite_outliers():
     np.testing.assert_allclose(solution.poses, truth, atol=1e-3)
     assert np.median(np.abs(solution.nearness / nearness - 1)) < 0.005
     np.testing.assert_array_equal(solution.errors > 3, outlier)
+
+
+def test_matching_in_strips_finds_what_matching_everywhere_does():
+    rng = np.random.default_rng(0)
+    descriptors, xy, order = (
+        rng.standard_normal((700, 128), np.float32),
+        rng.uniform(0, 640, (700, 2)),
+        rng.permutation(700),
+    )
+    descriptors /= np.linalg.norm(descriptors, axis=1, keepdims=True)
+    moved = xy[order] + rng.uniform(-20, 20, (700, 2))
+    ours, theirs = nearby_neighbours(descriptors[:500], xy[:500], descriptors[order], moved, 20, 0.6)
+    assert len(ours) == 500 and np.array_equal(order[theirs], ours)
+
+
+def test_streaming_gives_what_single_calls_do(metric, results, shots):
+    metric.reset()
+    streamed = list(metric.stream(shot.frame for shot in shots[:8]))
+    np.testing.assert_array_equal(poses(streamed), poses(results[:8]))
+    np.testing.assert_array_equal(streamed[-1].depth.values, results[7].depth.values)
 
 
 def test_camera_height_gives_the_true_path_in_metres(results, shots):

@@ -4,26 +4,33 @@ import sys
 import time
 from dataclasses import replace
 
+import cv2
 import numpy as np
 import pytest
 import torch
 
 from defeat_ros.data import Output
 from defeat_ros.errors import InputError
-from defeat_ros.geometry import warping
+from defeat_ros.geometry import rigid, warping
 from defeat_ros.geometry.camera import Camera
 from defeat_ros.geometry.images import sample
+from defeat_ros.messages.camera_stream import camera_messages
 from defeat_ros.networks.disk import Disk
 from defeat_ros.networks.lite_defeat import LiteDeFeat
 from defeat_ros.networks.lite_disk import LiteDisk
-from defeat_ros.networks.model import Card, Model, load_model
+from defeat_ros.networks.model import Card, Model, load_keypoint_net, load_model
 from defeat_ros.pipeline import Perception
+from defeat_ros.recordings.bag import write_bag
+from defeat_ros.recordings.sources import open_recording
 from defeat_ros.rendering.drive import Drive
 from defeat_ros.settings import Settings
 from defeat_train import defeat_loss
+from defeat_train.clips import Clip
 from defeat_train.defeat_task import DeFeatTask
 from defeat_train.disk_task import DiskTask
-from defeat_train.labelling import check_parallax, write_clip
+from defeat_train.labelling import write_clip
+from defeat_train.parallax import check_parallax, glance
+from defeat_train.reading import read_recordings
 from defeat_train.task import collate
 from defeat_train.trainer import Run, fit
 from defeat_train.triangulation import depth_labels
@@ -32,7 +39,7 @@ from defeat_train.view_pairs import SIDE, scene_pair
 
 CPU = torch.device("cpu")
 SMALL = Camera(320, 128, 200.0, 200.0, 159.5, 57.5)
-DEFEAT = [sys.executable, "-c", "import sys; from defeat_ros.cli.main import main; sys.exit(main())"]
+DEFEAT = [sys.executable, "-m", "defeat_ros"]
 
 
 @pytest.fixture(scope="module")
@@ -91,6 +98,33 @@ def test_a_camera_that_stands_is_refused(perceive, shots, tmp_path):
     still = [replace(shots[0].frame, stamp=shot.frame.stamp) for shot in shots[:10]]
     with pytest.raises(InputError, match="stands still"):
         check_parallax(write_clip(tmp_path, "still", still, perceive()))
+
+
+def test_a_glance_refuses_a_turning_camera_and_passes_a_slow_one(perceive, shots, small_bag, tmp_path):
+    frame = shots[0].frame
+    matrix = frame.camera.matrix
+    with write_bag(tmp_path / "bag") as write:
+        for index in range(100):
+            turn = matrix @ rigid.from_step(np.array([0, 0, 0, 0, 0.003 * index, 0]))[:3, :3] @ np.linalg.inv(matrix)
+            turned = replace(frame, rgb=cv2.warpPerspective(frame.rgb, turn, frame.size), stamp=(index + 1) * 10**8)
+            for topic, message in camera_messages(turned):
+                write(topic, turned.stamp, message)
+    with pytest.raises(InputError, match="only turns"):
+        glance(open_recording(tmp_path / "bag", Settings()), "bag", perceive())
+    assert glance(open_recording(small_bag, Settings()), "small", perceive()) is None
+
+
+def test_a_recording_whose_camera_changes_gives_a_clip_for_each(tmp_path):
+    with write_bag(tmp_path / "bag") as write:
+        for index, shot in enumerate(Drive(frames=84, seed=3, camera=SMALL)):
+            size = (320, 128) if index < 42 else (400, 160)
+            frame = replace(shot.frame, rgb=cv2.resize(shot.frame.rgb, size), camera=SMALL.resized(size))
+            for topic, message in camera_messages(frame):
+                write(topic, frame.stamp, message)
+    networks = load_model("lite"), load_keypoint_net("lite")
+    read_recordings([tmp_path / "bag"], Settings(), tmp_path / "clips", networks, np.inf)
+    clips = [Clip(each) for each in sorted((tmp_path / "clips").iterdir())]
+    assert [(len(clip), clip.camera.width) for clip in clips] == [(42, 320), (42, 400)]
 
 
 def test_a_camera_that_turns_is_refused(shared, refused, tmp_path):
@@ -176,6 +210,10 @@ def test_training_resumes_after_a_kill_and_gives_a_metric_model(small_bag, tmp_p
     process.kill()
     process.wait()
     assert not (tmp_path / "model").exists()
+    # Release 0.1 knew fewer options and settings.
+    for name, line in (("job.json", '"rate"'), ("settings.yaml", "autostart")):
+        lines = (tmp_path / "model.partial" / name).read_text().splitlines(keepends=True)
+        (tmp_path / "model.partial" / name).write_text("".join(each for each in lines if line not in each))
     other = subprocess.run([*command, "--seed", "1"], capture_output=True, text=True)
     assert other.returncode == 1 and "interrupted training with other options" in other.stderr
     assert "Resuming" in subprocess.run(command, capture_output=True, text=True, check=True).stderr

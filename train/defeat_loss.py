@@ -9,11 +9,14 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from defeat_ros.geometry import warping
+from defeat_ros.geometry.camera import Size
 from defeat_ros.networks.keypoint_net import unravel
 from defeat_ros.networks.lite_defeat import CODE_SHARPNESS, CODE_STRIDE
 
 _OUTSIDE = 10.0
 """The error of a pixel that a neighbour does not see, above any real one."""
+_RING = 1.5, 8.0
+"""The pixels from the true match between which local negatives lie."""
 
 
 class _LocalMean(torch.autograd.Function):
@@ -86,21 +89,48 @@ def feature_warp(features: Tensor, lands: Tensor, chosen: Tensor) -> Tensor:
     return _mean_where(dissimilarity(warped, features[:, 0].repeat_interleave(2, 0)), weight)
 
 
-def contrastive(
-    features: Tensor, lands: Tensor, chosen: Tensor, margins: tuple[float, float], count: int = 600
-) -> Tensor:
-    """d²/2 for corresponding pixels and max(0, m − d)²/2 for others: five from anywhere, and five from a ring nearby.
+class Matches(NamedTuple):
+    """N pixels of the target in each of P pairs of views, where they are in the neighbour, and how sure that is."""
 
-    `margins` are those of the two kinds of negative.
-    """
+    anchors: Tensor
+    """(P, N, 2)."""
+    landed: Tensor
+    weight: Tensor
+
+
+def dense_matches(lands: Tensor, chosen: Tensor, count: int) -> Matches:
+    """Random pixels, through the network's own depth."""
     lands, chosen = lands.detach().flatten(0, 1), chosen.flatten(0, 1)
     pairs, height, width = chosen.shape
     place = torch.randint(height * width, (pairs, count), device=lands.device)
-    anchors = torch.stack(unravel(place, width), -1)[:, :, None].float()
-    matches = lands.flatten(1, 2).gather(1, place[..., None].expand(-1, -1, 2))[:, :, None]
-    anywhere = torch.rand(pairs, count, 5, 2, device=lands.device) * lands.new_tensor([width - 1, height - 1])
+    return Matches(
+        torch.stack(unravel(place, width), -1).float(),
+        lands.flatten(1, 2).gather(1, place[..., None].expand(-1, -1, 2)),
+        chosen.flatten(1).gather(1, place).float(),
+    )
+
+
+def measured_matches(landmarks: Tensor, motions: Tensor, intrinsics: Tensor, size: Size, count: int) -> Matches:
+    """Random ones of (P, L, 4) landmarks, through their measured depth, which is sharper than the network's."""
+    rows = torch.multinomial(landmarks[..., 3] + 1e-6, count, replacement=True)
+    marks = landmarks.gather(1, rows[..., None].expand(-1, -1, 4))
+    focal, centre = intrinsics[:, None].chunk(2, -1)
+    points = warping.move_rays((marks[..., :2] - centre) / focal, marks[..., 2:3], motions)
+    landed = points[..., :2] / points[..., 2:].clamp(min=1e-3) * focal + centre
+    inside = ((landed >= 0) & (landed <= landed.new_tensor(size) - 1)).all(-1)
+    return Matches(marks[..., :2], landed, inside * (marks[..., 3] > 0).float())
+
+
+def contrastive(features: Tensor, pairs_of_pixels: Matches, size: Size, margins: tuple[float, float]) -> Tensor:
+    """d²/2 for corresponding pixels and max(0, m − d)²/2 for others: five from anywhere, and five from a ring nearby.
+
+    The pixels are those of images of `size`. `margins` are those of the two kinds of negative.
+    """
+    anchors, matches = pairs_of_pixels.anchors[:, :, None], pairs_of_pixels.landed[:, :, None]
+    (pairs, count), (width, height) = pairs_of_pixels.weight.shape, size
+    anywhere = torch.rand(pairs, count, 5, 2, device=matches.device) * matches.new_tensor([width - 1, height - 1])
     direction = F.normalize(torch.randn_like(anywhere), dim=-1)
-    nearby = matches + direction * (2.5 + 8 * torch.rand_like(direction[..., :1]))
+    nearby = matches + direction * (_RING[0] + (_RING[1] - _RING[0]) * torch.rand_like(direction[..., :1]))
 
     def read(maps: Tensor, pixels: Tensor) -> Tensor:
         return F.normalize(warping.sample(maps, (pixels + 0.5) * maps.shape[3] / width - 0.5)[0], dim=1)
@@ -110,7 +140,7 @@ def contrastive(
     distance = (2 - 2 * (here * there).sum(1)).clamp(min=1e-6).sqrt()
     margin = distance.new_tensor(margins).repeat_interleave(5)
     each = distance[..., 0] ** 2 / 2 + (F.relu(margin - distance[..., 1:]) ** 2 / 2).mean(-1) * 2
-    return _mean_where(each, chosen.flatten(1).gather(1, place))
+    return _mean_where(each, pairs_of_pixels.weight)
 
 
 def smoothness(inverse_depth: Tensor, image: Tensor) -> Tensor:

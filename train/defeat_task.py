@@ -122,7 +122,7 @@ class DeFeatTask(Task):
         ).mean()
 
         lands, chosen = all_lands[0], warps[0].chosen
-        terms["contrastive"] = loss.contrastive(features, lands, chosen, (1.1, 0.7) if self._guided else (0.5, 0.5))
+        terms["contrastive"] = self._contrastive(batch, features, lands, chosen)
         if self._feature_loss:
             # With poses given, the warp only teaches depth, and half the features' size is enough for that.
             maps = F.avg_pool2d(features.detach().flatten(0, 1), 2).unflatten(0, (-1, 3)) if self._guided else features
@@ -136,6 +136,20 @@ class DeFeatTask(Task):
             own = scales[0][:matched].detach()
             terms["posenet"] = 0.05 * (landing(own, posenet(own)) - lands.detach()).abs().clamp(max=50).mean()
         return terms
+
+    def _contrastive(self, batch: Triplets, features: Tensor, lands: Tensor, chosen: Tensor) -> Tensor:
+        size = chosen.shape[3], chosen.shape[2]
+        if not self._guided:
+            return loss.contrastive(features, loss.dense_matches(lands, chosen, 600), size, (0.5, 0.5))
+        marks, intrinsics = (
+            each[: self._matched].repeat_interleave(2, 0) for each in (batch.landmarks, batch.intrinsics)
+        )
+        parts = (
+            loss.dense_matches(lands, chosen, 250),
+            loss.measured_matches(marks, batch.motions[: self._matched].flatten(0, 1), intrinsics, size, 350),
+        )
+        matches = loss.Matches(*(torch.cat(pair, 1) for pair in zip(*parts, strict=True)))
+        return 3 * loss.contrastive(features, matches, size, (1.25, 0.85))
 
     def _scale_error(self, log_scale: Tensor, clips: Tensor) -> Tensor:
         """Without metres the network may choose its unit for each clip, but must keep to it within the clip."""

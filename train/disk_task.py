@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from defeat_ros.data import Keypoints
+from defeat_ros.data import Frame, Keypoints
 from defeat_ros.geometry.images import resize, size_of, size_within, to_grey
 from defeat_ros.networks.keypoint_net import KeypointNet, strongest_peaks
 from defeat_ros.pictures import read_picture
@@ -88,4 +88,4 @@ class DiskTask(Task):
         xy = torch.stack([x, y], -1)[0, scores[0] > 0].cpu().numpy()
         shown = cv2.cvtColor(pairs.images[0, 1].cpu().numpy(), cv2.COLOR_GRAY2RGB)
         figures = {"matching_accuracy": accuracy, "matched_share": share, "error": 1 - (accuracy + share) / 2}
-        return figures, draw_keypoints(shown, Keypoints.untracked(xy, xy[:, 0], xy))
+        return figures, draw_keypoints(Frame(shown, 0), Keypoints.untracked(xy, xy[:, 0], xy))

@@ -3,13 +3,10 @@
 from __future__ import annotations
 
 import dataclasses
-import itertools
 import json
 import logging
 import os
 import shutil
-import time
-from collections.abc import Iterable, Iterator
 from datetime import timedelta
 from pathlib import Path
 from typing import Literal
@@ -17,19 +14,15 @@ from typing import Literal
 import numpy as np
 import torch
 import torch.distributed as distributed
-from tqdm import tqdm
 
-from defeat_ros.data import Frame
 from defeat_ros.errors import InputError, ModelError, OutputError
-from defeat_ros.evaluation.report import Columns, plot, write_report
+from defeat_ros.evaluation.report import plot, write_report
+from defeat_ros.evaluation.table import Columns
 from defeat_ros.networks.checkpoints import start_from_imagenet
-from defeat_ros.networks.keypoint_net import KeypointNet
 from defeat_ros.networks.model import Card, Model, load_keypoint_net, load_model, save_model
 from defeat_ros.networks.paper_defeat import PaperDeFeat, PaperOptions
 from defeat_ros.pictures import list_pictures
-from defeat_ros.pipeline import Perception
 from defeat_ros.recordings.output import SETTINGS_FILE, begin_output, check_output, finish_output, partial_folder
-from defeat_ros.recordings.sources import open_recording
 from defeat_ros.runtime import choose_device
 from defeat_ros.runtime.process import tune_process
 from defeat_ros.settings import Settings, read_values
@@ -37,14 +30,13 @@ from defeat_ros.settings import Settings, read_values
 from .clips import INDEX, Clip
 from .defeat_task import DeFeatTask
 from .disk_task import DiskTask
-from .labelling import check_parallax, rendered_drives, write_clip
+from .reading import Networks, read_recordings, render
 from .task import Task
 from .trainer import CHECKPOINT, Run, fit
 
 log = logging.getLogger(__name__)
 _READING_SHARE = 0.5
 """The most of the time that decoding and odometry may take."""
-_LEAST_FRAMES = 60
 _MOST_SCALE_ERROR = 0.2
 
 
@@ -61,6 +53,7 @@ class Job:
     pictures: Path | None = None
     no_feature_loss: bool = False
     batch: int = 0
+    rate: float = 1.0
     seed: int = 0
 
 
@@ -86,16 +79,18 @@ def train(job: Job, settings: Settings, out: Path, overwrite: bool, started: flo
     torch.set_num_threads(threads)
     tune_process(training=True)
     torch.manual_seed(job.seed)
-    clips = [Clip(each) for each in sorted((folder / "clips").iterdir())]
-    batch, tasks = job.batch or (12 if device.type == "cpu" else 32), list[Task]()
+    clips = [Clip(each) for each in sorted((folder / "clips").iterdir()) if (each / INDEX).exists()]
+    batch, tasks = job.batch or default_batch(device), list[Task]()
     if job.networks != "keypoints":
         model = _new_model(job.new) if job.new else model
         tasks.append(DeFeatTask(model, clips, job.recipe, batch, bool(job.new), not job.no_feature_loss))
     if job.networks != "defeat":
         keypoint_net = Card(keypoint_architecture=job.new).new_keypoint_net() if job.new else keypoint_net
         tasks.append(DiskTask(keypoint_net, clips, pictures, max(1, batch // 3), bool(job.new)))
+    for task in tasks:
+        task.learning_rate *= job.rate
     runs = [Run(task, device) for task in tasks]
-    fit(runs, folder, started, 60 * job.minutes, job.seed, settings.precision == "auto" and _has_bfloat16(device))
+    fit(runs, folder, started, 60 * job.minutes, job.seed, settings.precision == "auto" and has_bfloat16(device))
     if distributed.is_initialized():
         distributed.destroy_process_group()
     if not leader:
@@ -122,7 +117,11 @@ def train(job: Job, settings: Settings, out: Path, overwrite: bool, started: flo
     return columns
 
 
-def _has_bfloat16(device: torch.device) -> bool:
+def default_batch(device: torch.device) -> int:
+    return 12 if device.type == "cpu" else 32
+
+
+def has_bfloat16(device: torch.device) -> bool:
     return (
         torch.cuda.is_bf16_supported(including_emulation=False)
         if device.type == "cuda"
@@ -144,62 +143,27 @@ def _open_folder(job: Job, settings: Settings, out: Path, overwrite: bool) -> No
         "inputs": [each.resolve().name for each in job.inputs],
         "pictures": job.pictures and job.pictures.name,
     }
-    description = json.dumps(recipe, indent=2) + "\n"
     folder = partial_folder(out)
     if (folder / "job.json").exists():
-        if (folder / "job.json").read_text() == description and Settings().changed(
-            read_values(folder / SETTINGS_FILE)
-        ) == settings:
+        earlier = dataclasses.asdict(Job([])) | json.loads((folder / "job.json").read_bytes())
+        if earlier == recipe and Settings().changed(read_values(folder / SETTINGS_FILE)) == settings:
             return
         if (folder / CHECKPOINT).exists() and not overwrite:
             raise OutputError(
                 f"{folder} holds an interrupted training with other options: repeat that command, or add --overwrite"
             )
-    (begin_output(out, settings) / "job.json").write_text(description)
+    (begin_output(out, settings) / "job.json").write_text(json.dumps(recipe, indent=2) + "\n")
 
 
-def _until(deadline: float, frames: Iterable[Frame], name: str, length: int) -> Iterator[Frame]:
-    for number, frame in enumerate(tqdm(frames, f"Reading {name}", length or None, leave=False, disable=None)):
-        if time.monotonic() > deadline and number >= _LEAST_FRAMES:
-            log.warning("Only the first %d frames of %s are used: give more --minutes to read them all", number, name)
-            return
-        yield frame
-
-
-def _make_clips(
-    job: Job, settings: Settings, folder: Path, networks: tuple[Model, KeypointNet], deadline: float
-) -> None:
+def _make_clips(job: Job, settings: Settings, folder: Path, networks: Networks, deadline: float) -> None:
     if (folder.parent / CHECKPOINT).exists():
         return
-    settings = settings.changed({"odometry.method": "refined"})
     try:
-        recordings = [open_recording(path, settings) for path in job.inputs]
-        for number, recording in enumerate(recordings):
-            if not (folder / f"{number}" / INDEX).exists():
-                share = recording.length / max(1, sum(each.length for each in recordings[number:])) or 1
-                name = recording.path.resolve().name
-                frames = _until(
-                    time.monotonic() + share * (deadline - time.monotonic()), recording, name, recording.length
-                )
-                write_clip(folder / f"{number}", name, frames, Perception(settings, recording.robot, networks))
-            check_parallax(Clip(folder / f"{number}"))
+        read_recordings(job.inputs, settings, folder, networks, deadline)
     except InputError:
         shutil.rmtree(folder.parent)
         raise
-    plain = Perception(Settings(device=settings.device, precision=settings.precision), networks=networks)
-    drives = tqdm(
-        itertools.islice(rendered_drives(job.seed), job.rendered),
-        "Rendering",
-        job.rendered,
-        leave=False,
-        disable=None if job.rendered else True,
-    )
-    for number, drive in enumerate(drives):
-        if time.monotonic() > deadline:
-            log.warning("Only %d rendered sequences are used: give more --minutes for them all", number)
-            break
-        if not (folder / f"rendered{number}" / INDEX).exists():
-            write_clip(folder / f"rendered{number}", "rendered", (shot.frame for shot in drive), plain, rendered=True)
+    render(job.rendered, job.seed, settings, folder, networks, deadline)
 
 
 def _report(folder: Path, runs: list[Run], model: Model) -> Columns:

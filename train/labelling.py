@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import itertools
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -9,8 +10,9 @@ from pathlib import Path
 
 import numpy as np
 
-from defeat_ros.data import Frame, Output, State
+from defeat_ros.data import Failure, Frame, Output, State
 from defeat_ros.errors import InputError
+from defeat_ros.files import write_whole
 from defeat_ros.geometry import rigid
 from defeat_ros.geometry.camera import Camera, homogeneous, rectify
 from defeat_ros.geometry.images import resize
@@ -26,9 +28,6 @@ _HINDSIGHT = 40
 """Frames for which labels wait, since a landmark is best measured after it was first seen."""
 _SETTLING = 2
 """Keyframes at the start of a map whose poses are not yet trusted."""
-_LEAST_TARGETS = 20
-_LEAST_TRAVEL = 0.35
-"""The extent of the path, over the scene's depth."""
 
 
 class _Hindsight:
@@ -64,19 +63,18 @@ class _Hindsight:
 def write_clip(
     folder: Path, name: str, frames: Iterable[Frame], perception: Perception, rendered: bool = False
 ) -> Clip:
-    """Reads no ground truth: `frames` hold only images, stamps and the calibration."""
+    """Reads no ground truth: `frames` hold only images, stamps and the calibration, which must not change."""
     folder.mkdir(parents=True, exist_ok=True)
     perception.reset()
-    hindsight, rows, layout = _Hindsight(folder), [], None
+    hindsight, rows, layout, fault = _Hindsight(folder), list[tuple[np.ndarray, float, int]](), None, ""
     stretch, keyframes, stamp, period, pose, last = 0, 0, 0, np.inf, np.eye(4), np.eye(4)
-    for number, frame in enumerate(frames):
-        if frame.camera is None:
-            raise InputError(f"{name} has no calibration: record its camera_info, or set camera.calibration")
-        layout = layout or perception.layout(frame.camera, frame.camera.size)
-        if frame.camera != layout.camera:
-            raise InputError(f"the camera of {name} changes at frame {number}: split the recording there")
-        result = perception(frame, Output.MOTION | Output.DEPTH)
-        assert result.motion and result.depth
+    for result in perception.stream(frames, Output.MOTION | Output.DEPTH):
+        if isinstance(result, Failure):
+            stretch, fault = stretch + 1, result.reason
+            continue
+        frame, number = result.frame, len(rows)
+        assert frame.camera and result.depth
+        layout = layout or perception.layout(frame.camera, frame.size)
         step, scale = perception.ego_motion.step, perception.ego_motion.scale
         if step.state is State.STARTING:
             hindsight.flush()
@@ -92,39 +90,23 @@ def write_clip(
         hindsight.add(number, step, scale.unit, 1 / result.depth.values)
         rows.append((pose, step.scene_depth * scale.unit, stretch if trusted else -1))
     hindsight.flush()
-    assert layout
+    if not layout:
+        raise InputError(f"no frame of {name} could be processed: {fault}")
 
     poses, scene_depths, stretches = map(np.array, zip(*rows, strict=True))
-    with (folder / "partial").open("wb") as file:
-        np.savez_compressed(
-            file,
-            name=name,
-            rendered=rendered,
-            metric=scale.source != "none",
-            intrinsics=layout.working_camera.intrinsics,
-            usable=usable_after_rectifying(layout.working_camera, layout.mask),
-            poses=poses,
-            scene_depths=scene_depths,
-            stretches=stretches,
-        )
-    (folder / "partial").replace(folder / INDEX)
+    np.savez_compressed(
+        content := io.BytesIO(),
+        name=name,
+        rendered=rendered,
+        metric=scale.source != "none",
+        intrinsics=layout.working_camera.intrinsics,
+        usable=usable_after_rectifying(layout.working_camera, layout.mask),
+        poses=poses,
+        scene_depths=scene_depths,
+        stretches=stretches,
+    )
+    write_whole(folder / INDEX, content.getbuffer())
     return Clip(folder)
-
-
-def check_parallax(clip: Clip) -> None:
-    """Depth cannot be learnt from a camera that only stands or turns."""
-    extent = np.linalg.norm(np.ptp(clip.poses[:, :3, 3], axis=0)) / np.median(clip.scene_depths)
-    if clip.metric and not extent:
-        raise InputError(
-            f"{clip.name} gave no scale: the camera only stands or turns, or the source of metres does not work in it"
-        )
-    if extent < _LEAST_TRAVEL:
-        how = "only turns on the spot" if rigid.angle(clip.poses).max() > 0.15 else "stands still"
-        raise InputError(
-            f"the camera of {clip.name} {how}, so it shows no parallax to learn depth from: record while travelling"
-        )
-    if len(clip.frames(held_out=False)) < _LEAST_TARGETS or not len(clip.frames(held_out=True)):
-        raise InputError(f"{clip.name} has only {len(clip.targets)} tracked frames with parallax: record for longer")
 
 
 def rendered_drives(seed: int) -> Iterator[Drive]:

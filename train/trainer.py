@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import io
 import logging
 import os
 import time
@@ -19,6 +20,7 @@ from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
 from defeat_ros.errors import ModelError, one_line
+from defeat_ros.files import write_whole
 
 from .optimiser import Optimiser
 from .task import Task, to_device
@@ -104,11 +106,8 @@ def _save(path: Path, runs: list[Run], progress: float) -> None:
         run.task.name: {"task": run.task.state_dict(), "optimiser": run.optimiser.state_dict(), "record": run.record}
         for run in runs
     }
-    with path.with_suffix(".partial").open("wb") as file:
-        torch.save({"format_version": CHECKPOINT_VERSION, "progress": progress, "runs": state}, file)
-        file.flush()
-        os.fsync(file.fileno())
-    path.with_suffix(".partial").replace(path)
+    torch.save({"format_version": CHECKPOINT_VERSION, "progress": progress, "runs": state}, content := io.BytesIO())
+    write_whole(path, content.getbuffer())
 
 
 def _resume(path: Path, runs: list[Run]) -> float:

@@ -5,11 +5,12 @@ Landmarks alone say nothing of most surfaces, and the warp losses find them only
 
 from __future__ import annotations
 
-import os
+import io
 
 import cv2
 import numpy as np
 
+from defeat_ros.files import write_whole
 from defeat_ros.geometry.camera import ray_grid
 from defeat_ros.geometry.images import resize, size_within
 from defeat_ros.odometry.flow import triangulate
@@ -49,7 +50,6 @@ def depth_labels(clip: Clip, frame: int) -> np.ndarray:
     """The frame's landmarks, then more rows of the same kind from flow. These are made on first use, and kept."""
     file = clip.folder / f"{frame}.npy"
     if not file.exists():
-        partial = file.with_stem(f"partial{os.getpid()}")
-        np.save(partial, np.concatenate([clip.landmarks(frame), _triangulate(clip, frame)]))
-        partial.replace(file)
+        np.save(content := io.BytesIO(), np.concatenate([clip.landmarks(frame), _triangulate(clip, frame)]))
+        write_whole(file, content.getbuffer(), durable=False)
     return np.load(file)

@@ -11,12 +11,14 @@ from torch import Tensor
 from defeat_ros.geometry import rigid
 from defeat_ros.geometry.camera import Camera, Size, homogeneous
 from defeat_ros.geometry.images import resize, to_grey
+from defeat_ros.rendering.sensor import by_night
 
 from . import augment
 from .clips import LEAST_PARALLAX, Clip
 from .triangulation import depth_labels
 
 _LANDMARKS = 4000
+_NIGHT_SHARE = 0.05
 
 
 class Triplets(NamedTuple):
@@ -90,7 +92,14 @@ def triplet(
         _view(clip, each, camera, turn)
         for each, turn in zip([frame, *neighbours] if matched else [frame], turns, strict=False)
     ]
-    views_and_inputs = [(image, usable, _recolour(image, rng) if rng else image) for image, usable in views]
+    ambient = 10 ** rng.uniform(-2, -1) if rng and rng.random() < _NIGHT_SHARE else 0
+
+    def changed(image: np.ndarray) -> np.ndarray:
+        if rng is None:
+            return image
+        return by_night(image, None, camera, rng, ambient) if ambient else _recolour(image, rng)
+
+    views_and_inputs = [(image, usable, changed(image)) for image, usable in views]
     images, usable, inputs = zip(*(views_and_inputs * 3)[:3], strict=True)
     motions = [
         turn @ clip.motion(other, frame) @ rigid.inverse(virtual_from_real)

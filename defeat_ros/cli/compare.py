@@ -6,11 +6,10 @@ import argparse
 import json
 
 from defeat_ros.errors import InputError
-from defeat_ros.evaluation.report import table
-from defeat_ros.settings import Settings
+from defeat_ros.evaluation.table import table
 
 
-def main(arguments: argparse.Namespace, _: Settings) -> None:
+def main(arguments: argparse.Namespace) -> None:
     columns = {}
     for run in arguments.runs:
         file = run if run.is_file() else run / "metrics.json"

@@ -3,19 +3,24 @@
 from __future__ import annotations
 
 import argparse
+from collections.abc import Iterable
 from pathlib import Path
 
 from defeat_ros.cli.run import run_recording
+from defeat_ros.data import Result
 from defeat_ros.detector import KeypointDetector
 from defeat_ros.errors import InputError
 from defeat_ros.evaluation.pairs import find_scenes, score_pairs
-from defeat_ros.evaluation.report import report_scores, table
+from defeat_ros.evaluation.score_report import report_scores
 from defeat_ros.evaluation.scorer import Scorer, Scores
+from defeat_ros.evaluation.table import table
 from defeat_ros.evaluation.truth import TrueDepths, find_poses, read_pose_file
 from defeat_ros.recordings.bag import Bag
+from defeat_ros.recordings.bag_recording import BagRecording
 from defeat_ros.recordings.output import output_folder
+from defeat_ros.recordings.recording import Recording
 from defeat_ros.recordings.results import recorded_results
-from defeat_ros.recordings.sources import BagRecording, Recording, open_recording
+from defeat_ros.recordings.sources import open_recording
 from defeat_ros.settings import Settings
 
 
@@ -42,12 +47,13 @@ def _scorer(recording: Recording, arguments: argparse.Namespace, settings: Setti
 def _score_recording(arguments: argparse.Namespace, settings: Settings, folder: Path) -> Scores:
     recording = open_recording(arguments.input, settings)
     scorer = _scorer(recording, arguments, settings)
+    results: Iterable[Result]
     if arguments.recorded:
         results = recorded_results(Bag(arguments.recorded), arguments.namespace, recording, recording.robot.frames)
     else:
         results = run_recording(recording, settings, folder)
     for result in results:
-        scorer.add(result, recording.position)
+        scorer.add(result)
     return scorer.finish()
 
 

@@ -7,15 +7,13 @@ import importlib
 import logging
 import math
 import os
+import re
 import sys
 import time
 from pathlib import Path
 from typing import NoReturn
 
-from defeat_ros.errors import DefeatError, SettingsError, one_line
-from defeat_ros.settings import Settings, read_values
-
-_EXTRAS = {"jinja2": "report", "matplotlib": "report", "tensorboard": "train"}
+from defeat_ros.errors import EXTRAS, DefeatError, one_line, printable
 
 
 class _Parser(argparse.ArgumentParser):
@@ -39,20 +37,22 @@ def _count(text: str) -> int:
     return int(text)
 
 
+def _size(text: str) -> tuple[int, int]:
+    if not (sides := re.fullmatch(r"(\d+)[xX](\d+)", text)):
+        raise argparse.ArgumentTypeError(f"{text} is not a width and height such as 640x480")
+    return int(sides[1]), int(sides[2])
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="defeat", description="Keypoints, depth, dense features and ego-motion from one camera.")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     def command(name: str, summary: str, out: str | None = None) -> argparse.ArgumentParser:
         each = commands.add_parser(name, help=summary, description=summary)
-        each.add_argument(
-            "--out",
-            type=_path,
-            default=out or f"defeat_{name}",
-            metavar="DIR",
-            help="the folder to write (default: %(default)s)",
-        )
-        each.add_argument("--overwrite", action="store_true", help="replace an earlier output in that folder")
+        if name != "doctor":
+            folder = "the folder to write (default: %(default)s)"
+            each.add_argument("--out", type=_path, default=out or f"defeat_{name}", metavar="DIR", help=folder)
+            each.add_argument("--overwrite", action="store_true", help="replace an earlier output in that folder")
         each.add_argument("--model", metavar="DIR", help="a model folder, or a DeFeat-Net checkpoint")
         each.add_argument(
             "--config", type=_path, metavar="FILE", help="settings in YAML, plain or as a ROS parameter file"
@@ -67,6 +67,9 @@ def _parser() -> argparse.ArgumentParser:
 
     run = command("run", "Process every frame of a bag, video or image folder. Needs no ROS.")
     run.add_argument("input", type=_path)
+    run.add_argument("--video", action="store_true", help="also write video.mp4, of the four outputs")
+    run.add_argument("--ply", action="store_true", help="also write cloud.ply, the depth of all frames fused")
+    run.add_argument("--sfm", action="store_true", help="also write sfm/, for hloc and COLMAP")
 
     score = command("eval", "Run, and score against the truth; or score keypoints on an HPatches folder.")
     score.add_argument("input", type=_path)
@@ -100,29 +103,32 @@ def _parser() -> argparse.ArgumentParser:
         "--no-feature-loss", action="store_true", help="leave out the feature warp, to see what it gives"
     )
     train.add_argument("--batch", type=_count, default=0, help="samples a step (default: 12 on a CPU, 32 on a GPU)")
+    train.add_argument("--rate", type=_positive, default=1.0, metavar="X", help="multiplies the learning rates")
     train.add_argument("--seed", type=_count, default=0)
 
-    bench = command("bench", "Time each stage, beside its baseline.")
+    bench = command("bench", "Time each stage and the whole, through each interface, beside the baselines.")
     bench.add_argument(
         "input", type=_path, nargs="?", help="a recording to take frames from (default: a rendered drive)"
     )
     bench.add_argument(
-        "--size", default="640x480", metavar="WxH", help="frames are resized to this (default: %(default)s)"
+        "--size", type=_size, action="append", metavar="WxH", help="may be repeated (default: five sizes up to 4K)"
     )
+    bench.add_argument(
+        "--only",
+        choices=["python", "run", "live", "networks", "training"],
+        action="append",
+        help="may be repeated (default: all)",
+    )
+    bench.add_argument("--frames", type=_count, default=100, help="how many to time (default: %(default)s)")
+
+    export = command("export", "Write the networks as ONNX files, checked against PyTorch.")
+    export.add_argument(
+        "--size", type=_size, default="640x480", metavar="WxH", help="of the camera's image (default: %(default)s)"
+    )
+
+    doctor = command("doctor", "Say what is wrong with this installation or the camera, and what to do.")
+    doctor.add_argument("input", type=_path, nargs="?", help="a recording to check (default: the live camera)")
     return parser
-
-
-def settings_from(arguments: argparse.Namespace) -> Settings:
-    """The file, then `--model`, then each `--set`."""
-    values = read_values(arguments.config) if arguments.config else {}
-    if arguments.model:
-        values["model"] = arguments.model
-    for assignment in arguments.set:
-        name, equals, value = assignment.partition("=")
-        if not equals:
-            raise SettingsError(f"--set takes NAME=VALUE, not '{assignment}'")
-        values[name.strip().removesuffix(":")] = value.strip()
-    return Settings().changed(values)
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -134,19 +140,25 @@ def main(argv: list[str] | None = None) -> int:
     os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
     os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
     try:
-        settings = settings_from(arguments) if "set" in arguments else Settings()
-        importlib.import_module(f"defeat_ros.cli.{arguments.command}").main(arguments, settings)
+        # Imported here, so that a missing library gets one line too.
+        command = importlib.import_module(f"defeat_ros.cli.{arguments.command}")
+        if arguments.command in ("compare", "doctor"):
+            command.main(arguments)
+        else:
+            from defeat_ros.cli.options import settings_from
+
+            command.main(arguments, settings_from(arguments))
     except (DefeatError, OSError) as error:
         message = " ".join(str(error).splitlines())
     except ModuleNotFoundError as error:
-        extra = _EXTRAS.get(str(error.name))
+        extra = EXTRAS.get(str(error.name))
         message = f"{one_line(error)}: " + (
-            f"install this package with its [{extra}] extra" if extra else "see docs/install.md"
+            f"install this package with its [{extra}] extra" if extra else "run `defeat doctor`"
         )
     except KeyboardInterrupt:
         print("defeat: interrupted", file=sys.stderr)
         return 130
     else:
         return 0
-    print(f"defeat: {message}", file=sys.stderr)
+    print(f"defeat: {printable(message)}", file=sys.stderr)
     return 1

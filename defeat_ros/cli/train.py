@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 import dataclasses
 
-from defeat_ros.evaluation.report import table
+from defeat_ros.evaluation.table import table
 from defeat_ros.settings import Settings
 from defeat_train.job import Job, train
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import Any
@@ -44,9 +45,8 @@ class Scorer:
         self._depth_errors: list[tuple[float, float]] = []
         self._count, self._start, self._crop = 0, 0, "none"
 
-    def add(self, result: Result, number: int) -> None:
-        """`number` is the frame's place in the recording."""
-        frame = result.frame
+    def add(self, result: Result) -> None:
+        frame, number = result.frame, result.frame.number
         self._start, self._count = self._start if self._count else frame.stamp, self._count + 1
         seconds = (frame.stamp - self._start) / 1e9
         pose = self._true_poses.at(frame.stamp, number) if self._true_poses else None
@@ -71,7 +71,7 @@ class Scorer:
             self._depth_errors.append((seconds, figures["median_scaled"]["abs_rel"]))
             for scaling, values in figures.items():
                 self._note(("depth", scaling), values)
-        if self._pending and pose is not None:
+        if self._pending and pose is not None and self._pending[0].frame.stamp < frame.stamp:
             self._score_pair(*self._pending, result, pose)
         self._pending = (
             (result, pose, depth) if pose is not None and (depth is not None or number % _PAIR_EVERY == 0) else None
@@ -149,14 +149,16 @@ class Scorer:
             self._scores,
             [(seconds, motion, pose) for seconds, motion, pose in self._motions if pose is not None],
         )
+        # Where time runs backwards a new trajectory starts. The longest is scored.
+        edges = [0, *(np.flatnonzero(np.diff([each[0] for each in paired]) <= 0) + 1), len(paired)]
+        paired = max((paired[start:end] for start, end in itertools.pairwise(edges)), key=len)
+        part = {"longest_of_trajectories": len(edges) - 1} if len(edges) > 2 else {}
         if len(paired) < 3:
             raise InputError(f"the true poses in {source} cover only {len(paired)} of the frames' stamps")
         seconds, truth = np.array([each[0] for each in paired]), np.array([each[2] for each in paired])
-        if (np.diff(seconds) <= 0).any():
-            raise InputError("time runs backwards in the recording, so it has no single trajectory to score")
         motions, truth = [motion for _, motion, _ in paired], rigid.inverse(truth[0]) @ truth
         figures, aligned = score_trajectory(np.array([motion.start_from_camera for motion in motions]), truth, metric)
-        scores.metrics["trajectory"] = {"truth": source, **figures}
+        scores.metrics["trajectory"] = {"truth": source, **part, **figures}
         scores.paths = {"truth": truth[:, :3, 3], "estimate": aligned[:, :3, 3]}
         scores.curves["Position error after alignment, m"] = np.stack(
             [seconds, np.linalg.norm(aligned[:, :3, 3] - truth[:, :3, 3], axis=1)], 1

@@ -13,6 +13,8 @@ from defeat_ros.errors import InputError
 
 Size = tuple[int, int]
 """Width and height, in pixels."""
+_SAME_VIEW = 0.002
+"""The share of the image's longer side by which two calibrations of one view may disagree."""
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,15 @@ class Camera:
 
     def rectified(self) -> Camera:
         return replace(self, distortion=(), fisheye=False)
+
+    def has_view_of(self, other: Camera) -> bool:
+        """Whether the two show the same, whatever their sizes."""
+        if self == other:
+            return True
+        rays = self.rectified().rays(np.array([[0.1, 0.1], [0.9, 0.1], [0.1, 0.9], [0.9, 0.9]]) * self.size)
+        return bool(
+            np.abs(self.pixels(rays) - other.resized(self.size).pixels(rays)).max() < _SAME_VIEW * max(self.size)
+        )
 
     def rays(self, pixels: np.ndarray) -> np.ndarray:
         """(N, 2) pixels to (N, 2) rays; NaN where the lens model has no ray in front of the camera."""

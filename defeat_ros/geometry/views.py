@@ -56,6 +56,9 @@ class Layout:
         assert self.camera
         return usable_after_rectifying(self.camera.resized(self.small_size), self.mask)
 
+    def shows_the_same(self, other: Layout) -> bool:
+        return self.small_size == other.small_size and self.working_camera.has_view_of(other.working_camera)
+
     def small(self, working: np.ndarray) -> np.ndarray:
         small = resize(working, self.small_size)
         return rectify(small, self.camera.resized(self.small_size)) if self.camera else small

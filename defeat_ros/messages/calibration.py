@@ -7,13 +7,14 @@ import re
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import yaml
 
 from defeat_ros.errors import InputError, one_line
 from defeat_ros.geometry.camera import Camera, Size
-from defeat_ros.messages.store import CAMERA_INFO, Message, header, make
+from defeat_ros.messages.store import CAMERA_INFO, Message, make
 
 _IS_FISHEYE = {
     "": False,
@@ -49,7 +50,7 @@ def decode_camera(info: Message, image: Size, rectified: bool) -> Camera | None:
     camera = Camera(info.width or image[0], info.height or image[1], fx, fy, cx, cy, coefficients, fisheye)
 
     roi = info.roi
-    if roi.width and roi.height:
+    if roi and roi.width and roi.height:
         camera = replace(camera, width=roi.width, height=roi.height, cx=cx - roi.x_offset, cy=cy - roi.y_offset)
     # Binning and a resized stream both come down to the ratio of the sizes, which is applied once.
     stretch = image[0] / camera.width / (image[1] / camera.height) * max(info.binning_x, 1) / max(info.binning_y, 1)
@@ -71,41 +72,30 @@ def _lens(model: str, coefficients: np.ndarray) -> tuple[tuple[float, ...], bool
     return used, fisheye
 
 
-def _info(head: Message, size: Size, model: str, d: Iterable[float], k: Iterable[float], p: Iterable[float]) -> Message:
+def _info(size: Size, model: str, d: Iterable[float], k: Iterable[float], p: Iterable[float]) -> Message:
+    """The fields of CameraInfo that `decode_camera` reads."""
     distortion, matrix, projection = (np.array(list(each), float).ravel() for each in (d, k, p))
-    roi = make("sensor_msgs/msg/RegionOfInterest", 0, 0, 0, 0, False)
-    return make(
-        CAMERA_INFO,
-        head,
-        size[1],
-        size[0],
-        model,
-        distortion,
-        matrix.reshape(9),
-        np.eye(3).ravel(),
-        projection.reshape(12),
-        0,
-        0,
-        roi,
+    return SimpleNamespace(
+        width=size[0],
+        height=size[1],
+        distortion_model=model,
+        d=distortion,
+        k=matrix.reshape(9),
+        p=projection.reshape(12),
+        binning_x=0,
+        binning_y=0,
+        roi=None,
     )
 
 
 def encode_camera(head: Message, camera: Camera) -> Message:
-    model, count = (
-        ("equidistant", 4)
-        if camera.fisheye
-        else ("plumb_bob", 5)
-        if len(camera.distortion) <= 5
-        else ("rational_polynomial", 8)
-    )
-    return _info(
-        head,
-        camera.size,
-        model,
-        (*camera.distortion, *[0.0] * count)[:count],
-        camera.matrix,
-        camera.matrix @ np.eye(3, 4),
-    )
+    model, count = ("plumb_bob", 5) if len(camera.distortion) <= 5 else ("rational_polynomial", 8)
+    if camera.fisheye:
+        model, count = "equidistant", 4
+    d = (*camera.distortion, *[0.0] * count)[:count]
+    fields = vars(_info(camera.size, model, d, camera.matrix, camera.matrix @ np.eye(3, 4)))
+    roi = make("sensor_msgs/msg/RegionOfInterest", 0, 0, 0, 0, False)
+    return make(CAMERA_INFO, header=head, r=np.eye(3).ravel(), **fields | {"roi": roi})
 
 
 def read_calibration(path: Path, image_topic: str = "") -> Message:
@@ -120,7 +110,7 @@ def read_calibration(path: Path, image_topic: str = "") -> Message:
             d, p = (
                 tree.get(key, {"data": [0] * 12})["data"] for key in ("distortion_coefficients", "projection_matrix")
             )
-            return _info(header(0, ""), size, tree.get("distortion_model", ""), d, tree["camera_matrix"]["data"], p)
+            return _info(size, tree.get("distortion_model", ""), d, tree["camera_matrix"]["data"], p)
         cameras = [tree] if "intrinsics" in tree else [each for each in tree.values() if "intrinsics" in each]
         if len(cameras) > 1:
             cameras = [each for each in cameras if each.get("rostopic") == image_topic.removesuffix("/compressed")]
@@ -131,9 +121,7 @@ def read_calibration(path: Path, image_topic: str = "") -> Message:
             raise InputError(f"{path}: the camera model '{camera['camera_model']}' is not supported, only pinhole")
         (fx, fy, cx, cy), (width, height) = map(float, camera["intrinsics"]), map(int, camera["resolution"])
         d = camera["distortion_coeffs" if "distortion_coeffs" in camera else "distortion_coefficients"]
-        return _info(
-            header(0, ""), (width, height), camera["distortion_model"], d, [fx, 0, cx, 0, fy, cy, 0, 0, 1], [0] * 12
-        )
+        return _info((width, height), camera["distortion_model"], d, [fx, 0, cx, 0, fy, cy, 0, 0, 1], [0] * 12)
     except KeyError as error:
         raise InputError(f"the calibration {path} lacks {error}") from error
     except (OSError, yaml.YAMLError, ValueError, TypeError, AttributeError) as error:

@@ -28,6 +28,8 @@ class Health:
         self._motion: Motion | None = None
         self._calibrated = True
         self._fault = -_FAULT_SECONDS, ""
+        self.warning = ""
+        """A lasting fault of the set-up."""
 
     def record(self, result: Result, latency: float) -> None:
         self.processed += 1
@@ -38,13 +40,16 @@ class Health:
         self.failed += 1
         self._fault = time.monotonic(), reason
 
+    def forget_fault(self) -> None:
+        self._fault = -_FAULT_SECONDS, ""
+
     def summary(self, waiting: str = "") -> tuple[int, str]:
         """`waiting` says why no frames come, if none do."""
         motion = self._motion
         if time.monotonic() - self._fault[0] < _FAULT_SECONDS:
             return ERROR, self._fault[1]
-        if waiting:
-            return WARN, waiting
+        if waiting or self.warning:
+            return WARN, waiting or self.warning
         if self._needs_calibration and not self._calibrated:
             return WARN, UNCALIBRATED
         if motion is None:

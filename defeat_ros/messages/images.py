@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 import struct
+from collections import deque
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -11,7 +13,7 @@ import numpy as np
 from defeat_ros.errors import InputError
 from defeat_ros.geometry.images import check_size
 from defeat_ros.messages.store import COMPRESSED_IMAGE, IMAGE, Message, make
-from defeat_ros.pictures import pack, unpack
+from defeat_ros.pictures import REDUCED, pack, unpack
 
 _TO_RGB = {"mono": cv2.COLOR_GRAY2RGB, "bgr": cv2.COLOR_BGR2RGB, "rgba": cv2.COLOR_RGBA2RGB, "bgra": cv2.COLOR_BGRA2RGB}
 _CHANNELS = {"mono": 1, "rgb": 3, "bgr": 3, "rgba": 4, "bgra": 4}
@@ -30,6 +32,8 @@ _PACKED_YUV = {
     "yuyv": cv2.COLOR_YUV2RGB_YUY2,
 }
 _PLANAR_YUV = {"nv12": cv2.COLOR_YUV2RGB_NV12, "nv21": cv2.COLOR_YUV2RGB_NV21}
+_RGB_FROM_YUV = np.array([[1.164, 0, 1.596], [1.164, -0.391, -0.813], [1.164, 2.018, 0]])
+"""BT.601, as OpenCV takes the other YUV forms."""
 
 
 def _pixels(message: Message, dtype: str, channels: int, rows: int | None = None) -> np.ndarray:
@@ -45,15 +49,23 @@ def _pixels(message: Message, dtype: str, channels: int, rows: int | None = None
     return packed.view(kind).astype(dtype, copy=False).reshape(rows, message.width, channels)
 
 
+def _from_nv24(message: Message) -> np.ndarray:
+    """A plane of Y, then one of U and V in turn with rows twice as long. OpenCV has no such conversion."""
+    luma, rest = _pixels(message, "u1", 1), message.data[message.height * message.step :]
+    chroma = _pixels(replace(message, data=rest, step=2 * message.step), "u1", 2)
+    offsets = -_RGB_FROM_YUV @ [16, 128, 128]
+    return cv2.transform(np.dstack([luma, chroma]), np.column_stack([_RGB_FROM_YUV, offsets]))
+
+
 class ImageDecoder:
     """Turns one camera's messages into (H, W, 3) uint8 RGB.
 
     Cameras put 10, 12, 14 or 16 bits in a 16-bit pixel without saying which. The decoder keeps the most
-    that it has seen, so that a dark frame is not stretched.
+    that three frames in a row have used, so that a dark frame is not stretched and a corrupt one darkens no others.
     """
 
     def __init__(self) -> None:
-        self._bits = 8
+        self._bits, self._recent = 0, deque[int](maxlen=3)
 
     def __call__(self, message: Message) -> np.ndarray:
         if message.__msgtype__ == COMPRESSED_IMAGE:
@@ -64,6 +76,8 @@ class ImageDecoder:
             return cv2.cvtColor(_pixels(message, "u1", 2), _PACKED_YUV[encoding])
         if encoding in _PLANAR_YUV and message.width % 2 == message.height % 2 == 0:
             return cv2.cvtColor(_pixels(message, "u1", 1, message.height * 3 // 2), _PLANAR_YUV[encoding])
+        if encoding == "nv24":
+            return _from_nv24(message)
         if plain := re.fullmatch(r"(8|16)uc([134])", encoding):
             encoding = _OPENCV_ORDER[int(plain[2])] + plain[1]
         named = re.fullmatch(r"(mono|rgba?|bgra?|bayer_(?:rggb|bggr|gbrg|grbg))(8|16)", encoding)
@@ -73,16 +87,17 @@ class ImageDecoder:
             )
         return self._to_rgb(_pixels(message, f"u{int(named[2]) // 8}", _CHANNELS.get(named[1], 1)), named[1])
 
-    def from_file(self, content: np.ndarray, description: str = "") -> np.ndarray:
-        pixels = unpack(content)
+    def from_file(self, content: np.ndarray, description: str = "", reduction: int = 1) -> np.ndarray:
+        pixels = unpack(content, REDUCED[reduction])
         mosaic = re.match(r"bayer_(rggb|bggr|gbrg|grbg)", description)
         return self._to_rgb(pixels, mosaic[0] if mosaic and pixels.shape[2] == 1 else _OPENCV_ORDER[pixels.shape[2]])
 
     def _to_rgb(self, pixels: np.ndarray, order: str) -> np.ndarray:
         if pixels.dtype == np.uint16:
-            bits = int(pixels[..., :3].max()).bit_length()
-            self._bits = max(self._bits, bits + bits % 2)
-            pixels = (pixels >> (self._bits - 8)).astype(np.uint8)
+            bits = max(8, int(pixels[..., :3].max()).bit_length())
+            self._recent.append(bits + bits % 2)
+            self._bits = max(self._bits, min(self._recent))
+            pixels = (pixels >> (max(self._bits, self._recent[-1]) - 8)).astype(np.uint8)
         if order == "rgb":
             return pixels
         return cv2.cvtColor(pixels, _TO_RGB[order] if order in _TO_RGB else _BAYER[order.removeprefix("bayer_")])

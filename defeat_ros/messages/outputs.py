@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Container, Iterator
 from typing import NamedTuple
 
+import numpy as np
+
 from defeat_ros import previews
-from defeat_ros.data import Output, Result
+from defeat_ros.data import Keypoints, Output, Result
 from defeat_ros.geometry.frame_tree import FrameTree
 from defeat_ros.messages import store
 from defeat_ros.messages.calibration import encode_camera
@@ -16,9 +18,9 @@ from defeat_ros.messages.poses import encode_links, encode_odometry, encode_pose
 from defeat_ros.messages.store import Message, header
 from defeat_ros.odometry.mount import base_motion, for_tf
 from defeat_ros.settings import Settings
+from defeat_ros.trail import Trail
 
 NAMESPACE = "/defeat"
-_PATH_POSES = 400
 
 
 class Topic(NamedTuple):
@@ -45,26 +47,12 @@ TOPICS = {
 """By name, relative to the node's namespace."""
 
 
-class _Path:
-    """The whole trajectory in bounded memory: when it is full, every other pose goes."""
-
-    def __init__(self) -> None:
-        self._poses: list[Message] = []
-        self._count, self._stride = 0, 1
-
-    def add(self, pose: Message) -> list[Message]:
-        poses = [*self._poses, pose]
-        if self._count % self._stride == 0:
-            self._poses = poses
-        if len(self._poses) > _PATH_POSES:
-            self._poses, self._stride = self._poses[::2], 2 * self._stride
-        self._count += 1
-        return poses
-
-
 class Encoder:
     def __init__(self, settings: Settings, frames: FrameTree) -> None:
-        self._settings, self._frames, self._path = settings, frames, _Path()
+        self.settings, self._frames, self._path = settings, frames, Trail[Message]()
+        self.origin: np.ndarray | None = None
+        """Where in the fixed frame the base is when a trajectory starts, if not at the origin."""
+        self._keypoints: Keypoints | None = None
 
     def __call__(self, result: Result, topics: Container[str] = TOPICS) -> Iterator[tuple[str, Message]]:
         """Builds only the messages on `topics`. Those that a robot acts on come first."""
@@ -76,27 +64,30 @@ class Encoder:
         frame, keypoints, depth, features = result.frame, result.keypoints, result.depth, result.features
         head, builders = header(frame.stamp, frame.frame_id), dict[str, Callable[[], Message]]()
         if result.motion:
-            base = base_motion(result.motion, frame.frame_id, self._frames, self._settings.odometry)
+            base = base_motion(result.motion, frame.frame_id, self._frames, self.settings.odometry, self.origin)
             fixed = header(frame.stamp, base.link.parent)
             if result.motion.at_origin:
-                self._path = _Path()
-            poses = self._path.add(encode_pose(fixed, base.link.parent_from_child))
+                self._path = Trail[Message]()
+            self._path.add(encode_pose(fixed, base.link.parent_from_child))
             builders["odom"] = lambda: encode_odometry(
                 frame.stamp, base.link, base.pose_covariance, base.twist, base.twist_covariance
             )
-            if self._settings.odometry.publish_tf:
+            if self.settings.odometry.publish_tf:
                 builders["/tf"] = lambda: encode_links(frame.stamp, [for_tf(base.link, self._frames)])
-            builders["path"] = lambda: store.make(store.PATH, fixed, poses)
+            builders["path"] = lambda: store.make(store.PATH, fixed, self._path.items)
         if depth:
             prefix = "depth" if depth.metric else "relative_depth"
             builders[f"{prefix}/camera_info"] = lambda: encode_camera(head, depth.camera)
             builders[f"{prefix}/image"] = lambda: encode_image(head, depth.values)
             builders[f"{prefix}/color"] = lambda: encode_image(head, depth.rgb)
-            builders[f"{prefix}/points"] = lambda: encode_cloud(head, depth, self._settings.depth.cloud_stride)
+            builders[f"{prefix}/points"] = lambda: encode_cloud(head, depth, self.settings.depth.cloud_stride)
             builders["preview/depth"] = lambda: encode_image(head, previews.draw_depth(depth.values))
         if keypoints is not None:
             builders["keypoints"] = lambda: encode_keypoints(head, keypoints)
-            builders["preview/keypoints"] = lambda: encode_image(head, previews.draw_keypoints(frame.rgb, keypoints))
+            earlier, self._keypoints = self._keypoints, keypoints
+            builders["preview/keypoints"] = lambda: encode_image(
+                head, previews.draw_keypoints(frame, keypoints, earlier)
+            )
         if features is not None:
             builders["features/image"] = lambda: encode_image(head, features)
             builders["preview/features"] = lambda: encode_image(head, previews.draw_features(features))

@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
-
-from rosbags.typesys import Stores, get_typestore
 
 Message = Any
 """An instance of one of the classes that `rosbags` generates."""
-
-TYPES = get_typestore(Stores.ROS2_JAZZY)
 
 IMAGE = "sensor_msgs/msg/Image"
 COMPRESSED_IMAGE = "sensor_msgs/msg/CompressedImage"
@@ -22,8 +19,16 @@ TF = "tf2_msgs/msg/TFMessage"
 DIAGNOSTICS = "diagnostic_msgs/msg/DiagnosticArray"
 
 
+@functools.cache
+def types() -> Any:
+    """Imported on first use, so that videos and image folders need no `rosbags`."""
+    from rosbags.typesys import Stores, get_typestore
+
+    return get_typestore(Stores.ROS2_JAZZY)
+
+
 def make(kind: str, /, *values: Any, **fields: Any) -> Message:
-    return TYPES.types[kind](*values, **fields)
+    return types().types[kind](*values, **fields)
 
 
 def header(stamp: int, frame_id: str) -> Message:
@@ -39,9 +44,13 @@ def frame_name(name: str) -> str:
     return name.lstrip("/")
 
 
+def serialised_view(message: Message) -> memoryview:
+    return types().serialize_cdr(message, message.__msgtype__)
+
+
 def serialise(message: Message) -> bytes:
-    return bytes(TYPES.serialize_cdr(message, message.__msgtype__))
+    return bytes(serialised_view(message))
 
 
 def deserialise(data: bytes, kind: str) -> Message:
-    return TYPES.deserialize_cdr(data, kind)
+    return types().deserialize_cdr(data, kind)

@@ -20,6 +20,7 @@ from defeat_ros.networks.paper_defeat import PaperDeFeat, PaperOptions
 DISK_ON_HUB = {"disk-depth": "depth-save.pth", "disk-epipolar": "epipolar-save.pth"}
 _SHA256 = {
     "depth-save.pth": "9c2ee4ded238892dfa51569941372601e35e4a74aa6f84ea80053d2ab1c07abe",
+    "epipolar-save.pth": "6e0cf5df4abab1fddbf0b62325647c9a6f387453b28c4b986542b7dabda972ee",
     "model.safetensors": "80c49dee3da4822c009c5a7fe591e9223c5a2cfcf95a4067ca4dfb5a7b89c612",
 }
 
@@ -103,7 +104,7 @@ def _download(repository: str, file: str) -> Path:
         path = Path(hf_hub_download(repository, file))
     except OSError as error:
         raise ModelError(f"cannot download {file} from huggingface.co/{repository}: {one_line(error)}") from error
-    if file in _SHA256 and hashlib.sha256(path.read_bytes()).hexdigest() != _SHA256[file]:
+    if hashlib.sha256(path.read_bytes()).hexdigest() != _SHA256[file]:
         raise ModelError(f"{path} is not the published file: its SHA-256 differs. Delete it and try again")
     return path
 

@@ -12,6 +12,7 @@ from pydantic import BaseModel, Field, ValidationError
 from torch import nn
 
 from defeat_ros.errors import ModelError, one_line
+from defeat_ros.files import write_whole
 from defeat_ros.geometry.camera import Camera, Size
 from defeat_ros.geometry.images import size_with_area
 from defeat_ros.networks import checkpoints
@@ -34,7 +35,7 @@ class Card(BaseModel, frozen=True, extra="forbid"):
     architecture: Architecture = "lite"
     keypoint_architecture: Architecture = "lite"
     paper_options: PaperOptions | None = None
-    input_size: tuple[int, int] = (432, 128)
+    input_size: tuple[int, int] = (480, 144)
     keep_aspect: bool = Field(default=True, description="Take only the area of `input_size`, and the camera's shape.")
     cameras: tuple[Camera, ...] = ()
     metric: bool = False
@@ -115,6 +116,6 @@ def save_model(folder: Path, model: Model, keypoint_net: KeypointNet) -> None:
     """The card goes last, so that a folder with a card is whole."""
     for name, net in (("defeat", model.net), ("keypoints", keypoint_net)):
         weights = {key: value.detach().cpu().contiguous() for key, value in net.state_dict().items()}
-        (folder / f"{name}.safetensors").write_bytes(safetensors.torch.save(weights))
+        write_whole(folder / f"{name}.safetensors", safetensors.torch.save(weights))
     card = model.card.model_copy(update={"keypoint_architecture": keypoint_net.architecture})
-    (folder / "model.json").write_text(card.model_dump_json(indent=2) + "\n")
+    write_whole(folder / "model.json", f"{card.model_dump_json(indent=2)}\n".encode())

@@ -21,13 +21,18 @@ from defeat_ros.errors import DefeatError
 def ros(arguments: list[str] | None = None) -> Iterator[Callable[[], bool]]:
     """rclpy, started. Gives a function that turns false on Ctrl-C or SIGTERM, so that loops end between callbacks."""
     signals: list[int] = []
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda caught, _: signals.append(caught))
+    handlers = {
+        number: signal.signal(number, lambda caught, _: signals.append(caught))
+        for number in (signal.SIGINT, signal.SIGTERM)
+    }
     rclpy.init(args=arguments, signal_handler_options=SignalHandlerOptions.NO)
     try:
         yield lambda: not signals
     finally:
         rclpy.try_shutdown()
+        if not signals:  # Otherwise the process is ending, and a second Ctrl-C must not disturb that.
+            for number, handler in handlers.items():
+                signal.signal(number, handler)
 
 
 class _ToRos(logging.Handler):
@@ -39,10 +44,20 @@ class _ToRos(logging.Handler):
         self._node.get_logger().warning(record.getMessage())
 
 
+def _spin_once(executor: SingleThreadedExecutor, node: Node) -> None:
+    try:
+        executor.spin_once(timeout_sec=0.1)
+    except RuntimeError as error:
+        # rclpy raises out of the executor when it is asked for a transition that the node's state does not have.
+        if "lifecycle state machine transition" not in str(error):
+            raise
+        node.get_logger().error("the transition that was asked for does not lead from this state")
+
+
 def _run(name: str) -> int:
     with ros() as running:
         try:
-            from defeat_ros.nodes.stage import StageNode
+            from defeat_ros.nodes.stage_node import StageNode
             from defeat_ros.runtime.process import tune_process
 
             tune_process()
@@ -52,7 +67,7 @@ def _run(name: str) -> int:
             executor.add_node(node)
             try:
                 while running():
-                    executor.spin_once(timeout_sec=0.1)
+                    _spin_once(executor, node)
             finally:
                 node.destroy_node()
         except ModuleNotFoundError as error:

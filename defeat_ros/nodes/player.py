@@ -1,8 +1,11 @@
-"""The executable `play`: a bag's camera, TF and odometry on the live graph, for the launch file's `bag:=`."""
+"""The executable `play`: a bag's camera, TF and odometry on the live graph, for the launch files' `bag:=`."""
 
 from __future__ import annotations
 
 import argparse
+import contextlib
+import itertools
+import math
 import sys
 import time
 from collections.abc import Callable
@@ -14,7 +17,9 @@ from rclpy.utilities import remove_ros_args
 
 from defeat_ros.errors import DefeatError
 from defeat_ros.messages import store
+from defeat_ros.messages.outputs import NAMESPACE
 from defeat_ros.nodes.main import ros
+from defeat_ros.nodes.recorder import recorder
 from defeat_ros.nodes.transport import LATCHED, advertise, listen
 from defeat_ros.recordings.bag import Bag
 
@@ -43,17 +48,18 @@ def play(node: Node, bag: Bag, running: Callable[[], bool], ready: Callable[[], 
         clock.publish(store.serialise(store.make(_CLOCK, store.header(recorded, "").stamp)))
         outlets[topic].publish(store.serialise(message))
 
-    for entry in bag.messages(["/tf_static"]):
-        send(*entry)
+    # One message, since a latched topic may keep only the latest for those who come late.
+    if static := [each for _, _, message in bag.messages(["/tf_static"]) for each in message.transforms]:
+        outlets["/tf_static"].publish(store.serialise(store.make(store.TF, static)))
     cameras = [topic for kind in (store.CAMERA_INFO, *_IMAGES) for topic in kinds if kinds[topic] == kind]
-    firsts = [next(bag.messages([topic])) for topic in cameras]
+    firsts = [entry for topic in cameras for entry in itertools.islice(bag.messages([topic]), 1)]
     while running() and not ready():
         for entry in firsts:
             send(*entry)
         wait_until(time.monotonic() + 0.25)
 
     start: tuple[int, float] | None = None
-    for topic, recorded, message in bag.messages(kinds):
+    for topic, recorded, message in bag.messages(kinds.keys() - {"/tf_static"}):
         start = start or (recorded, time.monotonic())
         wait_until(start[1] + (recorded - start[0]) / 1e9 / rate)
         if not running():
@@ -79,12 +85,17 @@ def main() -> int:
     parser = argparse.ArgumentParser(description="Play a bag's camera once perception is ready for it.")
     parser.add_argument("bag", type=Path)
     parser.add_argument("--rate", type=float, default=1.0)
+    parser.add_argument("--record", type=Path, help="write what perception publishes into this new folder, as a bag")
     arguments = parser.parse_args(remove_ros_args(sys.argv)[1:])
+    if not 0 < arguments.rate < math.inf:
+        parser.error("--rate must be a positive number")
     with ros() as running:
-        node = Node("play")
+        node = Node("play", namespace=NAMESPACE)
         try:
-            play(node, Bag(arguments.bag.expanduser()), running, perception_is_ready(node), arguments.rate)
-        except DefeatError as error:
+            bag = Bag(arguments.bag.expanduser())
+            with recorder(node, arguments.record.expanduser()) if arguments.record else contextlib.nullcontext():
+                play(node, bag, running, perception_is_ready(node), arguments.rate)
+        except (DefeatError, OSError) as error:
             node.get_logger().fatal(str(error))
             return 1
     return 0

@@ -1,4 +1,4 @@
-"""The one node class. Each executable is this class with some of the outputs."""
+"""What a configured node does: the executor's thread receives, and a worker computes and publishes the newest frame."""
 
 from __future__ import annotations
 
@@ -7,22 +7,24 @@ import operator
 import threading
 import time
 import traceback
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple
 
 from rclpy.node import Node
-from std_srvs.srv import Trigger
 
 from defeat_ros.data import STALE, Frame, Output, is_stale
 from defeat_ros.errors import DefeatError, InputError, one_line
 from defeat_ros.messages import store
 from defeat_ros.messages.diagnostics import HOW_TO_GET_METRES, OK, Health
-from defeat_ros.messages.outputs import NAMESPACE, TOPICS, Encoder
-from defeat_ros.nodes.inputs import Arrival, CameraInput, listen_to_robot
+from defeat_ros.messages.outputs import TOPICS, Encoder
+from defeat_ros.nodes.inputs import Arrival, CameraInput
 from defeat_ros.nodes.mailbox import Mailbox
-from defeat_ros.nodes.parameters import declare_settings
+from defeat_ros.nodes.resets import Resets
+from defeat_ros.nodes.robot_input import RobotInput
 from defeat_ros.nodes.transport import advertise, every
 from defeat_ros.pipeline import Perception
 from defeat_ros.robot import Robot
+from defeat_ros.settings import Settings
 
 if TYPE_CHECKING:
     from defeat_ros.nodes.join import Stages
@@ -36,8 +38,6 @@ OUTPUTS = {
 }
 _MOST_STALE = 60
 """In a row, before it counts as a fault of the camera's clock."""
-_TF_DISCOVERY = 2.0
-"""Seconds of listening to TF before we add to it, to learn whether the base has a parent."""
 
 
 class _Job(NamedTuple):
@@ -45,67 +45,70 @@ class _Job(NamedTuple):
     stages: Stages | None
 
 
-class StageNode(Node):
-    """The executor's thread only receives. A worker thread computes and publishes the newest frame."""
-
-    def __init__(self, name: str) -> None:
-        super().__init__(name, namespace=NAMESPACE, automatically_declare_parameters_from_overrides=True)
-        settings, self._outputs = declare_settings(self), OUTPUTS[name]
-        robot = Robot(settings.odometry.odom_frame)
+class Stage:
+    def __init__(self, node: Node, name: str, settings: Settings) -> None:
+        self.settings = settings
+        """May be replaced at any time. Each frame is processed under one."""
+        self._node, self._outputs, robot = node, OUTPUTS[name], Robot(settings.odometry.odom_frame)
         self._perception, self._encode = Perception(settings, robot), Encoder(settings, robot.frames)
-        if self._outputs & (Output.DEPTH | Output.MOTION) and not self._perception.may_be_metric:
-            self.get_logger().warning(HOW_TO_GET_METRES)
-        self.get_logger().info(f"Running on {self._perception.runtime.description}")
+        geometric, device = bool(self._outputs & (Output.DEPTH | Output.MOTION)), self._perception.runtime.description
+        if geometric and not self._perception.may_be_metric:
+            node.get_logger().warning(HOW_TO_GET_METRES)
+        node.get_logger().info(f"Running on {device}")
 
-        self._health = Health(
-            self.get_fully_qualified_name(),
-            self._perception.runtime.description,
-            bool(self._outputs & (Output.DEPTH | Output.MOTION)),
-        )
+        self._health = Health(node.get_fully_qualified_name(), device, geometric)
         self._outlets = {
-            topic: advertise(self, topic, kind, 100 if topic == "/tf" else 5)
+            topic: advertise(node, topic, kind, 100 if topic == "/tf" else 5)
             for topic, (kind, needs) in TOPICS.items()
-            if needs in self._outputs and (topic != "/tf" or settings.odometry.publish_tf)
+            if needs in self._outputs
         }
-        self._diagnostics = advertise(self, "/diagnostics", store.DIAGNOSTICS)
-        self._mailbox, self._taken = Mailbox[_Job](), -1
-        self._reset, self._moving = threading.Event(), False
-        self._prepared: object = None
+        self._diagnostics = advertise(node, "/diagnostics", store.DIAGNOSTICS)
+        self._mailbox = Mailbox[_Job]()
+        self._worker: threading.Thread | None = None
+        self._taken: int | None = None
         self._latest: int | None = None
-        self._stale = 0
-        self._reported, self._began = "", time.monotonic()
+        self._prepared: object = None
+        self._stale, self._reported, self._moving = 0, "", False
 
-        self._camera = CameraInput(
-            self, settings.camera, self._join(settings.depth.max_range) if name == "odometry" else self._post
-        )
+        self._camera = CameraInput(node, settings, self._join() if name == "odometry" else self._post)
         if Output.MOTION in self._outputs:
-            listen_to_robot(self, robot, settings.scale.wheel_topic)
-            self.create_service(Trigger, "reset", self._on_reset)
-        every(self, 0.5, self._report)
+            self._robot_input, self._resets = (
+                RobotInput(node, robot, settings),
+                Resets(node, settings.odometry.odom_frame),
+            )
+        every(node, 0.5, self._report)
+
+    def activate(self) -> None:
+        self._mailbox, self._taken = Mailbox[_Job](), None
         self._worker = threading.Thread(target=self._work, daemon=True)
         self._worker.start()
 
-    def _join(self, max_range: float) -> Any:
+    def deactivate(self) -> None:
+        """Nothing is published once this returns."""
+        self._mailbox.close()
+        if self._worker:
+            self._worker.join()
+        self._worker = None
+
+    def _join(self) -> Callable[[Arrival], None]:
         from defeat_ros.nodes.join import Join
 
-        return Join(self, max_range, self._post).add_image
+        return Join(self._node, self.settings.depth.max_range, self._post).add_image
 
     def _post(self, arrival: Arrival, stages: Stages | None = None) -> None:
         self._mailbox.put(_Job(arrival, stages))
 
-    def _on_reset(self, _: Trigger.Request, response: Trigger.Response) -> Trigger.Response:
-        self._reset.set()
-        response.success, response.message = True, "the next frame starts a new trajectory"
-        return response
-
     def _report(self) -> None:
-        if not self._worker.is_alive():
+        if self._worker and not self._worker.is_alive():
             raise DefeatError("the worker thread has died")
-        waiting = self._camera.waiting
-        self._diagnostics.publish(store.serialise(self._health.encode(self.get_clock().now().nanoseconds, waiting)))
+        waiting = self._camera.waiting if self._worker else "the node is inactive"
+        on_tf = Output.MOTION in self._outputs and self.settings.odometry.publish_tf
+        self._health.warning = self._robot_input.clash if on_tf else ""
+        now = self._node.get_clock().now().nanoseconds
+        self._diagnostics.publish(store.serialise(self._health.encode(now, waiting)))
         level, text = self._health.summary(waiting)
         if level != OK and text != self._reported:
-            self.get_logger().warning(text)
+            self._node.get_logger().warning(text)
         self._reported = text
 
     def _work(self) -> None:
@@ -113,23 +116,25 @@ class StageNode(Node):
             try:
                 self._process(job)
             except Exception as error:  # Whatever is wrong with one frame costs that frame only.
-                if not self.context.ok():
+                if not self._node.context.ok():
                     return
                 self._health.fail(f"a frame failed: {one_line(error)}")
                 if not isinstance(error, DefeatError):
-                    self.get_logger().error(traceback.format_exc(), throttle_duration_sec=10)
+                    self._node.get_logger().error(traceback.format_exc(), throttle_duration_sec=10)
 
     def _decode(self, job: _Job) -> Frame:
-        self._health.dropped += job.arrival.number - self._taken - 1
-        self._taken = job.arrival.number
+        number = job.arrival.number
+        self._health.dropped += 0 if self._taken is None else max(0, number - self._taken - 1)
+        self._taken = number
         return job.arrival.decode()
 
     def _process(self, job: _Job) -> None:
         frame = self._decode(job)
-        if self._prepared != (frame.camera, frame.rgb.shape):
+        self._perception.settings = self._encode.settings = self.settings
+        if self._prepared != (frame.camera, frame.size):
             # Compiling takes seconds. Afterwards, a newer frame is the better one to begin with.
             self._perception.prepare(frame, self._outputs)
-            self._prepared = frame.camera, frame.rgb.shape
+            self._prepared = frame.camera, frame.size
             if newer := self._mailbox.take(wait=False):
                 self._health.dropped += 1
                 job, frame = newer, self._decode(newer)
@@ -140,25 +145,23 @@ class StageNode(Node):
             self._health.dropped += 1
             return
         self._latest = frame.stamp
-        if self._reset.is_set():
-            self._reset.clear()
+        if Output.MOTION in self._outputs and (reset := self._resets.take()):
             self._perception.reset()
+            self._encode.origin = reset.origin
+        self._answer(job, frame)
 
+    def _answer(self, job: _Job, frame: Frame) -> None:
         topics = {
             topic for topic, outlet in self._outlets.items() if outlet.get_subscription_count() > (topic == "/tf")
         }
+        if not self._encode.settings.odometry.publish_tf:
+            topics.discard("/tf")
         wanted = functools.reduce(operator.or_, (TOPICS[topic].needs for topic in topics), Output.NONE)
         # Keypoints and depth owe their scale to the odometry. Once begun, a trajectory is not given up.
         self._moving |= Output.MOTION in self._outputs and bool(wanted & ~Output.FEATURES)
         given = (job.stages.keypoints, job.stages.nearness) if job.stages else (None, None)
         result = self._perception(frame, wanted | Output.MOTION if self._moving else wanted, *given)
-        if time.monotonic() - self._began < _TF_DISCOVERY:
-            topics.discard("/tf")
         for topic, message in self._encode(result, topics):
-            self._outlets[topic].publish(store.serialise(message))
+            if topic != "/tf" or self._robot_input.may_publish(message):
+                self._outlets[topic].publish(store.serialise(message))
         self._health.record(result, time.monotonic() - job.arrival.monotonic)
-
-    def destroy_node(self) -> None:
-        self._mailbox.close()
-        self._worker.join()
-        super().destroy_node()

@@ -9,8 +9,11 @@ from typing import Any
 from rclpy.clock import Clock, ClockType
 from rclpy.node import Node
 from rclpy.publisher import Publisher
-from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
+from rclpy.qos import DurabilityPolicy, QoSPolicyKind, QoSProfile, ReliabilityPolicy
 from rclpy.qos_overriding_options import QoSOverridingOptions
+from rosbags.serde import SerdeError
+
+from defeat_ros.errors import one_line
 
 LATCHED = QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 
@@ -28,7 +31,24 @@ def advertise(node: Node, topic: str, kind: str, qos: QoSProfile | int = 5) -> P
 
 
 def listen(node: Node, topic: str, kind: str, callback: Callable[[bytes], None], qos: QoSProfile | int) -> Any:
-    return node.create_subscription(ros_type(kind), topic, callback, qos, raw=True)
+    """A message that cannot be parsed costs only itself."""
+
+    def guarded(data: bytes) -> None:
+        try:
+            callback(data)
+        except SerdeError as error:
+            node.get_logger().error(f"a message on {topic} is damaged: {one_line(error)}", throttle_duration_sec=10)
+
+    # Only the policies that the user names: declaring the others would freeze them at this first choice.
+    named = node.get_parameters_by_prefix(f"qos_overrides.{node.resolve_topic_name(topic)}.subscription")
+    options = QoSOverridingOptions([each for each in QoSPolicyKind if each.name.lower() in named])
+    return node.create_subscription(ros_type(kind), topic, guarded, qos, raw=True, qos_overriding_options=options)
+
+
+def published_topics(node: Node) -> dict[str, str]:
+    """The type of each topic that has a publisher."""
+    offers = {name: node.get_publishers_info_by_topic(name) for name, _ in node.get_topic_names_and_types()}
+    return {name: publishers[0].topic_type for name, publishers in offers.items() if publishers}
 
 
 def every(node: Node, seconds: float, callback: Callable[[], None]) -> None:
@@ -44,24 +64,28 @@ class MatchedSubscription:
     """
 
     def __init__(self, node: Node, topic: str, kind: str, callback: Callable[[bytes], None], depth: int) -> None:
-        self._node, self._topic, self._kind, self._callback, self._depth = node, topic, kind, callback, depth
+        self._node, self.topic, self.kind, self._callback, self._depth = node, topic, kind, callback, depth
         self._subscription: Any = None
         self._choice: tuple[bool, bool] | None = None
 
+    def close(self) -> None:
+        if self._subscription:
+            self._node.destroy_subscription(self._subscription)
+        self._subscription = None
+
     def refresh(self) -> None:
-        offers = [each.qos_profile for each in self._node.get_publishers_info_by_topic(self._topic)]
+        offers = [each.qos_profile for each in self._node.get_publishers_info_by_topic(self.topic)]
         reliable = all(each.reliability == ReliabilityPolicy.RELIABLE for each in offers)
         latched = bool(offers) and all(each.durability == DurabilityPolicy.TRANSIENT_LOCAL for each in offers)
         if self._choice == (reliable, latched) or (self._choice and not offers):
             return
-        if self._subscription:
-            self._node.destroy_subscription(self._subscription)
+        self.close()
         qos = QoSProfile(
             depth=self._depth,
             reliability=ReliabilityPolicy.RELIABLE if reliable else ReliabilityPolicy.BEST_EFFORT,
             durability=DurabilityPolicy.TRANSIENT_LOCAL if latched else DurabilityPolicy.VOLATILE,
         )
         self._subscription, self._choice = (
-            listen(self._node, self._topic, self._kind, self._callback, qos),
+            listen(self._node, self.topic, self.kind, self._callback, qos),
             (reliable, latched),
         )

@@ -7,15 +7,17 @@ from dataclasses import replace
 import numpy as np
 
 from defeat_ros.data import UNKNOWN_VARIANCE, Keypoints, Motion
+from defeat_ros.errors import FrameError
+from defeat_ros.geometry import rigid
 from defeat_ros.geometry.camera import Camera, homogeneous
 from defeat_ros.odometry.depth import DepthFilter
 from defeat_ros.odometry.posenet import PoseNetOdometry
-from defeat_ros.odometry.refined import RefinedOdometry
+from defeat_ros.odometry.refined import LONGEST_COAST, RefinedOdometry
 from defeat_ros.odometry.scale import Scale, ScaleSources
 from defeat_ros.odometry.trajectory import Trajectory
 from defeat_ros.odometry.types import PoseNet, Step, View
 
-_LONGEST_GAP = 3.0
+LONGEST_GAP = 3.0
 """Seconds without a frame, after which the camera may be anywhere."""
 
 
@@ -26,28 +28,36 @@ class EgoMotion:
     _odometry: RefinedOdometry | PoseNetOdometry
     scale: Scale
     _depth: DepthFilter
+    _trajectory: Trajectory
 
     def __init__(self, method: str) -> None:
         self._method = method
         self._view: View | None = None
-        self._trajectory = Trajectory(np.eye(4), np.zeros((6, 6)))
+        self._latest: tuple[int, Motion] | None = None
         self._next_id = 0
 
     def advance(self, view: View, posenet: PoseNet, sources: ScaleSources, input_focal: float) -> Motion:
         previous, self._view = self._view, None  # If anything below fails, the next frame starts a new map.
         elapsed = (view.stamp - previous.stamp) / 1e9 if previous else np.inf
-        if previous is None or previous.camera != view.camera or elapsed > _LONGEST_GAP:
-            self._new_map(sources)
+        if previous is None or previous.camera != view.camera or elapsed > LONGEST_GAP:
+            self._new_map(sources, view.stamp)
         self.step = self._odometry(view, posenet)
         self._next_id = int(self.step.sightings.ids.max(initial=self._next_id - 1)) + 1
         self.scale.update(self.step, sources)
         motion = self._trajectory.advance(self.step, self.scale, elapsed, input_focal)
-        self._view = view
+        numbers = motion.start_from_camera, motion.pose_covariance, motion.twist, motion.twist_covariance
+        if not all(np.isfinite(each).all() for each in numbers):
+            raise FrameError("the odometry gave numbers that are not finite")
+        self._view, self._latest = view, (view.stamp, motion)
         return motion
 
-    def _new_map(self, sources: ScaleSources) -> None:
-        if hasattr(self, "step"):
-            self._trajectory = Trajectory(self._trajectory.pose, np.diag([UNKNOWN_VARIANCE] * 3 + [1.0] * 3))
+    def _new_map(self, sources: ScaleSources, stamp: int) -> None:
+        if self._latest is None:
+            self._trajectory = Trajectory(np.eye(4), np.zeros((6, 6)))
+        else:
+            motion, elapsed = self._latest[1], (stamp - self._latest[0]) / 1e9
+            pose = motion.start_from_camera @ rigid.from_step(motion.twist * elapsed * (elapsed <= LONGEST_COAST))
+            self._trajectory = Trajectory(pose, np.diag([UNKNOWN_VARIANCE] * 3 + [1.0] * 3))
         self._odometry = RefinedOdometry(self._next_id) if self._method == "refined" else PoseNetOdometry()
         self.scale, self._depth = Scale(sources.name), DepthFilter()
 

@@ -16,12 +16,13 @@ _TILT_DEVIATION = 0.01
 _MOST_TILT = np.radians(8)
 
 
-def _texture(view: View, blur: float) -> np.ndarray:
-    """Detail of about this size, at even contrast, so that exposure and shadows' edges do not decide."""
-    grey = view.grey.astype(np.float32)
+def _texture(view: View, blur: float, top: int) -> np.ndarray:
+    """Detail of about this size, at even contrast, so that exposure and shadows' edges do not decide; 0 above `top`."""
+    grey, texture = view.grey[top:].astype(np.float32), np.zeros(view.grey.shape, np.float32)
     side = (int(8 * blur) | 1,) * 2
     detail = cv2.GaussianBlur(grey, (0, 0), blur) - cv2.blur(grey, side)
-    return detail / (cv2.blur(np.abs(detail), side) + 1.0)
+    texture[top:] = detail / (cv2.blur(np.abs(detail), side) + 1.0)
+    return texture
 
 
 class _Alignment:
@@ -30,7 +31,9 @@ class _Alignment:
     def __init__(self, baseline: Baseline, rays: np.ndarray, pixels: np.ndarray, blur: float) -> None:
         self._earlier, self._rays, self._shift = baseline.earlier, rays, baseline.earlier_from_later[:3, 3]
         self._turned = rays @ baseline.earlier_from_later[:3, :3].T
-        self._image, self._wanted = _texture(baseline.earlier, blur), sample(_texture(baseline.later, blur), pixels)
+        top = max(0, int(pixels[:, 1].min() - 0.2 * baseline.later.camera.height))
+        self._image = _texture(baseline.earlier, blur, top)
+        self._wanted = sample(_texture(baseline.later, blur, top), pixels)
 
     def pixels(self, planes: np.ndarray) -> np.ndarray:
         points = self._turned + (planes @ self._rays.T)[..., None] * self._shift

@@ -23,8 +23,10 @@ class BaseMotion:
     twist_covariance: np.ndarray
 
 
-def base_motion(motion: Motion, camera_frame: str, frames: FrameTree, settings: OdometrySettings) -> BaseMotion:
-    """The fixed frame is where the base started. If the base is the optical frame itself, it has x forward and z up."""
+def base_motion(
+    motion: Motion, camera_frame: str, frames: FrameTree, settings: OdometrySettings, origin: np.ndarray | None = None
+) -> BaseMotion:
+    """The base starts at `origin`, or else at the fixed frame. An optical frame as the base then looks along x."""
     base = settings.base_frame or frames.root(camera_frame)[0]
     base_from_camera = frames.lookup(base, camera_frame)
     if base_from_camera is None:
@@ -34,6 +36,8 @@ def base_motion(motion: Motion, camera_frame: str, frames: FrameTree, settings: 
     if motion.scale_source == "none":
         base_from_camera = rigid.scaled(base_from_camera, 0)  # The mount's metres cannot be added to another unit.
     odom_from_start = rigid.BODY_FROM_OPTICAL if base == camera_frame else base_from_camera
+    if origin is not None:
+        odom_from_start = origin @ base_from_camera
     odom_from_camera = odom_from_start @ motion.start_from_camera
     odom_from_base = odom_from_camera @ rigid.inverse(base_from_camera)
 

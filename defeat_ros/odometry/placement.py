@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import cv2
@@ -11,6 +11,7 @@ import numpy as np
 from defeat_ros.geometry import rigid
 from defeat_ros.geometry.camera import homogeneous
 from defeat_ros.odometry.adjustment import Solution, adjust
+from defeat_ros.odometry.types import PoseGuess
 from defeat_ros.odometry.window import Coasting, Window
 
 LEAST_INLIERS = 15
@@ -26,7 +27,7 @@ class Matches:
     focal: float
 
 
-def place(window: Window, matches: Matches, coasting: Coasting, posenet: Callable[[], np.ndarray | None]) -> Solution:
+def place(window: Window, matches: Matches, coasting: Coasting, posenet: PoseGuess) -> Solution:
     """Refines the pose that constant velocity gives. Where that leaves many matches unexplained, or the
     landmarks have little parallax yet, PoseNet's pose and those of two minimal solvers compete with it.
     """

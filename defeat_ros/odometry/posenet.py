@@ -15,7 +15,7 @@ LEAST_PARALLAX = 0.03
 
 
 def scene_depth(view: View, map_from_learnt: float) -> float:
-    return map_from_learnt / (0.2 if view.nearness is None else float(np.median(view.nearness[::4, ::4])))
+    return map_from_learnt / float(np.median(view.nearness()[::4, ::4]))
 
 
 def bridge(map_from_previous: np.ndarray, guess: np.ndarray | None, view: View, map_from_learnt: float) -> Step:

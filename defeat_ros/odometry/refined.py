@@ -19,7 +19,7 @@ from defeat_ros.odometry.tracking import Tracks, fresh_keypoints, new_landmarks,
 from defeat_ros.odometry.types import Baseline, PoseNet, Sightings, Step, View
 from defeat_ros.odometry.window import Coasting, Window
 
-_LONGEST_COAST = 0.6
+LONGEST_COAST = 0.6
 """Seconds for which the last measured velocity stands in when nothing is recognised."""
 _AGILITY = 0.25
 """In a second, velocity changes by about this share of the speed, and of 0.7 scene depths a second."""
@@ -69,7 +69,7 @@ class RefinedOdometry:
         change = _AGILITY * (speed + 0.7 * last.scene_depth) * since**0.5
         deviation = np.inf if last.state is State.STARTING else elapsed * change
         coasting = Coasting(
-            last.map_from_camera @ rigid.from_step(self._velocity * min(elapsed, _LONGEST_COAST)), deviation
+            last.map_from_camera @ rigid.from_step(self._velocity * min(elapsed, LONGEST_COAST)), deviation
         )
         tracks = track(self._window, view, image, previous, coasting, guess)
         if tracks is None:
@@ -87,7 +87,7 @@ class RefinedOdometry:
         else:
             step = self._advance(view, image, tracks, previous, last)
             self._velocity, self._measured = rigid.to_step(step.previous_from_current) / elapsed, view.stamp
-        if view.stamp - self._measured > _LONGEST_COAST * 1e9:
+        if view.stamp - self._measured > LONGEST_COAST * 1e9:
             self._velocity = np.zeros(6)
         return step
 

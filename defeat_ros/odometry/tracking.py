@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import cv2
@@ -11,9 +10,9 @@ import numpy as np
 from defeat_ros.geometry.camera import Camera
 from defeat_ros.odometry import patches
 from defeat_ros.odometry.adjustment import adjust
-from defeat_ros.odometry.matching import mutual_neighbours
+from defeat_ros.odometry.matching import mutual_neighbours, nearby_neighbours
 from defeat_ros.odometry.placement import LEAST_INLIERS, Matches, agrees, place
-from defeat_ros.odometry.types import View
+from defeat_ros.odometry.types import PoseGuess, View
 from defeat_ros.odometry.window import LENGTH, PATIENCE, Coasting, Landmarks, Window
 
 _CELLS = 1100
@@ -22,6 +21,8 @@ _LEAST_NOISE, _SLIP_NOISE = 0.5, 10.0
 _ENOUGH = 550
 _LEAST_SHARPNESS = 0.4
 _LEAST_COSINE = 0.6
+_REACH = 0.05
+"""Of the first search for a landmark, as a share of the image's width."""
 _LEAST_CORRELATION = 0.8
 _UNREFINED_NOISE = 6.0
 _PRIOR_DEVIATION = 1.0
@@ -51,15 +52,16 @@ def track(
     image: np.ndarray,
     previous: View,
     coasting: Coasting,
-    posenet: Callable[[], np.ndarray | None],
+    posenet: PoseGuess,
 ) -> Tracks | None:
     """`image` is the view's, smoothed. Updates what the landmarks remember of their last sighting."""
     marks, camera = window.landmarks, view.camera
     keypoint = np.full(len(marks), -1)
     alive = marks.missed <= PATIENCE
-    pixels, _, in_front = _project(window, coasting.map_from_camera, camera)
-    sought = np.flatnonzero(alive & (marks.current | (in_front & camera.contains(pixels))))
-    rows, found = mutual_neighbours(marks.descriptor[sought], view.descriptors, _LEAST_COSINE)
+    points = window.points(coasting.map_from_camera)
+    pixels = camera.pixels(points[:, :2] / np.maximum(points[:, 2:], 0.05))
+    sought = np.flatnonzero(alive & (marks.current | ((points[:, 2] > 0.05) & camera.contains(pixels))))
+    rows, found = _match(marks.descriptor[sought], pixels[sought], view)
     rays = camera.rays(view.xy[found])
     valid = np.isfinite(rays[:, 0])
     rows, found, rays = sought[rows[valid]], found[valid], rays[valid]
@@ -129,6 +131,15 @@ def track(
         error,
         width,
     )
+
+
+def _match(descriptors: np.ndarray, expected: np.ndarray, view: View) -> tuple[np.ndarray, np.ndarray]:
+    """Near where the landmarks are expected, if that is where they turn out to be; else over the whole frame."""
+    reach = _REACH * view.camera.width
+    rows, found = nearby_neighbours(descriptors, expected, view.descriptors, view.xy, reach, _LEAST_COSINE)
+    if np.sum(np.abs(view.xy[found] - expected[rows]).max(1) < reach / 2) > max(50, 0.6 * len(rows)):
+        return rows, found
+    return mutual_neighbours(descriptors, view.descriptors, _LEAST_COSINE)
 
 
 def _project(window: Window, map_from_camera: np.ndarray, camera: Camera) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

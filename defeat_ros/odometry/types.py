@@ -16,6 +16,8 @@ from defeat_ros.geometry.images import sample
 
 PoseNet = Callable[[], "np.ndarray | None"]
 """Gives previous_from_current in the unit of the learnt depth, or None if PoseNet recognises nothing."""
+PoseGuess = Callable[[], "np.ndarray | None"]
+"""The same guess as map_from_camera."""
 
 
 @dataclass(frozen=True)
@@ -28,16 +30,15 @@ class View:
     xy: np.ndarray
     """(N, 2) keypoints, strongest first."""
     descriptors: np.ndarray
-    nearness: np.ndarray | None = None
-    """DispNet's (h, w) map of the rectified view."""
+    nearness: Callable[[], np.ndarray]
+    """Gives DispNet's (h, w) map of the rectified view. Tracking begins while that is still being computed."""
     usable: np.ndarray | None = None
     """(H, W) bool: False on the robot's own body."""
 
     def learnt_nearness(self, rays: np.ndarray) -> np.ndarray:
-        if self.nearness is None:
-            return np.full(len(rays), 0.2)
-        height, width = self.nearness.shape
-        return sample(self.nearness, self.camera.rectified().resized((width, height)).pixels(rays)).astype(float)
+        nearness = self.nearness()
+        height, width = nearness.shape
+        return sample(nearness, self.camera.rectified().resized((width, height)).pixels(rays)).astype(float)
 
     def sees(self, pixels: np.ndarray, margin: float) -> np.ndarray:
         inside = self.camera.contains(pixels, margin)

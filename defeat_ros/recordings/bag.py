@@ -3,69 +3,71 @@
 from __future__ import annotations
 
 import contextlib
+import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
-from typing import Any
 
-from rosbags import rosbag1, rosbag2
+import yaml
+from rosbags import rosbag2
 from rosbags.interfaces import Connection, Qos, QosDurability, QosHistory, QosLiveliness, QosReliability, QosTime
-from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
-from defeat_ros.errors import InputError, one_line
-from defeat_ros.messages.store import TF, TYPES, Message, deserialise, serialise
+from defeat_ros.errors import InputError
+from defeat_ros.messages.store import Message, serialised_view, types
+from defeat_ros.recordings.bag_file import BagFile
+from defeat_ros.recordings.recording import BAG_SUFFIXES
 
-SUFFIXES = (".bag", ".mcap", ".db3")
 
-
-def is_bag(path: Path) -> bool:
-    if path.is_dir():
-        return (path / "metadata.yaml").exists() or any(each.suffix in SUFFIXES for each in path.iterdir())
-    return path.suffix in SUFFIXES
+def _files(path: Path) -> list[Path]:
+    """Those that metadata.yaml lists. A recorder writes that last, so it may be missing or empty."""
+    if not path.is_dir():
+        return [path]
+    try:
+        names = yaml.safe_load((path / "metadata.yaml").read_bytes())["rosbag2_bagfile_information"][
+            "relative_file_paths"
+        ]
+        listed = [path / Path(name).name for name in names]
+    except (OSError, yaml.YAMLError, TypeError, KeyError):
+        listed = []
+    if listed and all(each.exists() for each in listed):
+        return listed
+    # Beside its compressed copy, which may be unfinished, a file counts once.
+    found = [each for each in path.glob("[!.]*") if each.name.endswith(BAG_SUFFIXES)]
+    found = [each for each in found if not (each.suffix == ".zstd" and each.with_suffix("").exists())]
+    if len(found) < max(1, len(listed)):
+        missing = next((each.name for each in listed if not each.exists()), "its files")
+        raise InputError(f"cannot read the bag {path}: it lacks {missing}")
+    return sorted(found, key=lambda each: re.sub(r"\d+", lambda digits: digits[0].zfill(20), each.name))
 
 
 class Bag:
     """Only standard types are ever parsed, so embedded definitions may be absent or unreadable."""
 
     def __init__(self, path: Path) -> None:
-        self.path = path
-        self._parts = [path]
-        if path.is_dir() and not (path / "metadata.yaml").exists():
-            self._parts = sorted(
-                (each for each in path.iterdir() if each.suffix in SUFFIXES),
-                key=lambda each: (len(each.name), each.name),
-            )
+        if not path.exists():
+            raise InputError(f"there is no bag {path}")
+        self.path, self._files = path, [BagFile(each) for each in _files(path)]
         self.topics: dict[str, str] = {}
         """The type of each topic that has messages."""
         self.counts: Counter[str] = Counter()
-        for part in self._parts:
-            with self._open(part) as (reader, _):
-                for connection in reader.connections:
-                    if connection.msgcount:
-                        self.topics[connection.topic] = connection.msgtype
-                        self.counts[connection.topic] += connection.msgcount
+        for file in self._files:
+            for (topic, kind), count in (+file.counts).items():
+                self.topics[topic] = kind
+                self.counts[topic] += count
+        for file in self._files:
+            if file.damage and not self.topics:
+                raise InputError(f"cannot read the bag {path}: {file.damage}")
+            if file.damage:
+                file.warn()
 
-    @contextlib.contextmanager
-    def _open(self, part: Path) -> Iterator[tuple[Any, Callable[[Any, str], Message]]]:
-        try:
-            if part.suffix == ".bag" and part.is_file():
-                types = get_typestore(Stores.ROS1_NOETIC)
-                types.register(get_types_from_msg("geometry_msgs/TransformStamped[] transforms", TF))
-                with rosbag1.Reader(part) as old:
-                    yield old, types.deserialize_ros1
-            else:
-                with rosbag2.Reader(part) as reader:
-                    yield reader, deserialise
-        except Exception as error:  # Each container, compressor and parser has errors of its own.
-            raise InputError(f"cannot read the bag {part}: {one_line(error)}") from error
+    def entries(self, topics: Collection[str]) -> Iterator[tuple[str, int, Message | InputError]]:
+        """Topic, time of recording in nanoseconds, and the message or why it cannot be parsed."""
+        for file in self._files:
+            yield from file.messages(topics)
 
     def messages(self, topics: Collection[str]) -> Iterator[tuple[str, int, Message]]:
-        """Topic, time of recording in nanoseconds, and message."""
-        for part in self._parts:
-            with self._open(part) as (reader, parse):
-                if connections := [each for each in reader.connections if each.topic in topics]:
-                    for connection, time, data in reader.messages(connections):
-                        yield connection.topic, time, parse(data, connection.msgtype)
+        """The entries that can be parsed."""
+        return (entry for entry in self.entries(topics) if not isinstance(entry[2], InputError))
 
 
 _NEVER = QosTime(0, 0)
@@ -92,8 +94,8 @@ def write_bag(path: Path) -> Iterator[Callable[[str, int, Message], None]]:
             if topic not in connections:
                 offered = [_LATCHED] if topic == "/tf_static" else []
                 connections[topic] = writer.add_connection(
-                    topic, message.__msgtype__, typestore=TYPES, offered_qos_profiles=offered
+                    topic, message.__msgtype__, typestore=types(), offered_qos_profiles=offered
                 )
-            writer.write(connections[topic], time, serialise(message))
+            writer.write(connections[topic], time, serialised_view(message))
 
         yield write

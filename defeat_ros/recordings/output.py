@@ -1,28 +1,16 @@
-"""Output folders that appear whole or not at all, and what a run writes into them."""
+"""Output folders that appear whole or not at all."""
 
 from __future__ import annotations
 
 import contextlib
-import posixpath
 import shutil
 import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-import numpy as np
 import yaml
 
-from defeat_ros.data import Result
 from defeat_ros.errors import OutputError
-from defeat_ros.geometry import rigid
-from defeat_ros.messages import store
-from defeat_ros.messages.diagnostics import Health
-from defeat_ros.messages.outputs import NAMESPACE, Encoder
-from defeat_ros.pictures import pack
-from defeat_ros.pipeline import Perception
-from defeat_ros.previews import draw_all
-from defeat_ros.recordings.bag import write_bag
-from defeat_ros.recordings.sources import Recording
 from defeat_ros.settings import Settings
 
 SETTINGS_FILE = "settings.yaml"
@@ -61,7 +49,11 @@ def begin_output(path: Path, settings: Settings) -> Path:
         shutil.rmtree(partial)
     partial.mkdir(parents=True)
     tree = {"/**": {"ros__parameters": settings.model_dump()}}
-    (partial / SETTINGS_FILE).write_text(_MARK + yaml.safe_dump(tree, sort_keys=False))
+    try:
+        (partial / SETTINGS_FILE).write_text(_MARK + yaml.safe_dump(tree, sort_keys=False))
+    except BaseException:
+        shutil.rmtree(partial)
+        raise
     return partial
 
 
@@ -69,7 +61,12 @@ def finish_output(path: Path) -> None:
     """The earlier output goes only once the new one is in its place."""
     partial, path = partial_folder(path), path.resolve()
     earlier = path.rename(path.with_name(f"{path.name}.replaced-{time.time_ns()}")) if path.exists() else None
-    partial.rename(path)
+    try:
+        partial.rename(path)
+    except BaseException:
+        if earlier:
+            earlier.rename(path)
+        raise
     if earlier:
         shutil.rmtree(earlier)
 
@@ -90,34 +87,3 @@ def output_folder(path: Path, overwrite: bool, inputs: Iterable[Path], settings:
         shutil.rmtree(partial)
         raise
     finish_output(path)
-
-
-def tum_line(stamp: int, pose: np.ndarray) -> str:
-    numbers = " ".join(f"{number:.9g}" for number in (*pose[:3, 3], *rigid.quaternion(pose)))
-    return f"{stamp // 10**9}.{stamp % 10**9:09d} {numbers}\n"
-
-
-def written(results: Iterable[Result], folder: Path, recording: Recording, perception: Perception) -> Iterator[Result]:
-    """Passes the results on, while writing `bag`, `trajectory.tum` and `preview.png`."""
-    encode, health = (
-        Encoder(perception.settings, recording.robot.frames),
-        Health(f"{NAMESPACE}/perception", perception.runtime.description),
-    )
-    positions, shown = [], None
-    with write_bag(folder / "bag") as write, (folder / "trajectory.tum").open("w") as trajectory:
-        for number, result in enumerate(results):
-            stamp = result.frame.stamp
-            if number == 0 and recording.static_transforms:
-                write("/tf_static", stamp, store.make(store.TF, recording.static_transforms))
-            for topic, message in encode(result):
-                write(posixpath.join(NAMESPACE, topic), stamp, message)
-            health.record(result, sum(result.seconds.values()))
-            health.failed = recording.skipped
-            write("/diagnostics", stamp, health.encode(stamp))
-            if result.motion:
-                trajectory.write(tum_line(stamp, result.motion.start_from_camera))
-                positions.append(result.motion.start_from_camera[:3, 3])
-            shown = result if number <= recording.length // 2 else shown
-            yield result
-    assert shown
-    pack(draw_all(shown, np.array(positions)), ".png").tofile(folder / "preview.png")

@@ -12,15 +12,12 @@ from tqdm import tqdm
 
 from defeat_ros.data import Frame
 from defeat_ros.geometry.camera import Camera
-from defeat_ros.messages.calibration import encode_camera
-from defeat_ros.messages.images import encode_image, encode_jpeg
+from defeat_ros.messages.camera_stream import camera_messages
+from defeat_ros.messages.images import encode_image
 from defeat_ros.messages.poses import encode_pose
 from defeat_ros.messages.store import header
-from defeat_ros.recordings.bag import write_bag
 from defeat_ros.rendering import sensor, worlds
 
-IMAGE_TOPIC = "/camera/image_raw/compressed"
-INFO_TOPIC = "/camera/camera_info"
 _START = 1_000_000_000 * 10**9
 
 
@@ -54,13 +51,14 @@ class Drive:
 
     def record(self, path: Path) -> None:
         """Write a bag with the camera's topics, every true pose, and every fifth true depth."""
+        from defeat_ros.recordings.bag import write_bag  # Only bags need `rosbags`.
+
         with write_bag(path) as write:
             for index, (frame, depth, pose) in enumerate(
                 tqdm(self, "Rendering", self.frames, leave=False, disable=None)
             ):
-                head = header(frame.stamp, frame.frame_id)
-                write(INFO_TOPIC, frame.stamp, encode_camera(head, self.camera))
-                write(IMAGE_TOPIC, frame.stamp, encode_jpeg(head, frame.rgb))
+                for topic, message in camera_messages(frame):
+                    write(topic, frame.stamp, message)
                 write("/ground_truth/pose", frame.stamp, encode_pose(header(frame.stamp, "world"), pose))
                 if index % 5 == 0:
-                    write("/ground_truth/depth", frame.stamp, encode_image(head, depth))
+                    write("/ground_truth/depth", frame.stamp, encode_image(header(frame.stamp, frame.frame_id), depth))

@@ -21,18 +21,25 @@ class Runtime:
         """A frame's uint8 images on the device, in one transfer."""
         raise NotImplementedError
 
-    def specialise(self, module: nn.Module, example: Sequence[Tensor]) -> Graph:
+    def download(self, *outputs: Tensor) -> list[np.ndarray]:
+        """A graph's outputs on the host, after one wait for the device."""
+        raise NotImplementedError
+
+    def specialise(self, module: nn.Module, example: Sequence[Tensor], beside: bool) -> Graph:
         """`module`, which returns a tuple, for inputs of exactly these shapes."""
         raise NotImplementedError
 
-    def compile(self, module: nn.Module) -> Graph:
-        """`module` for inputs of any shape. The first call with a new shape is slow."""
+    def compile(self, module: nn.Module, beside: bool = False) -> Graph:
+        """`module` for inputs of any shape. The first call with a new shape is slow.
+
+        `beside` leaves one core to the work that runs beside the graph.
+        """
 
         @functools.lru_cache(maxsize=8)
         def graph_for(*kinds: tuple[torch.Size, torch.dtype]) -> Graph:
             example = [torch.ones(shape, dtype=dtype, device=self.device) for shape, dtype in kinds]
             with torch.no_grad():
-                return self.specialise(module.eval(), example)
+                return self.specialise(module.eval(), example, beside)
 
         return lambda *inputs: graph_for(*((each.shape, each.dtype) for each in inputs))(*inputs)
 

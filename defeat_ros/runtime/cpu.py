@@ -2,19 +2,26 @@
 
 from __future__ import annotations
 
+import io
+import os
 import sys
+import threading
 import warnings
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from defeat_ros.runtime import cache
 from defeat_ros.runtime.base import Graph, Runtime
 
 # OpenVINO reports every import and conversion to an analytics service, unless this module is missing.
 sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
 import openvino  # noqa: E402
+
+_TRACING = threading.Lock()
 
 
 class CpuRuntime(Runtime):
@@ -35,16 +42,35 @@ class CpuRuntime(Runtime):
     def upload(self, *images: np.ndarray) -> list[Tensor]:
         return [torch.from_numpy(np.require(image, requirements=["C", "W"])) for image in images]
 
-    def specialise(self, module: nn.Module, example: Sequence[Tensor]) -> Graph:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # The tracer warns that shapes become constants, which is the aim.
-            traced = torch.jit.trace(module, tuple(example), check_trace=False)
-            shapes = [list(each.shape) for each in example]
-            converted = openvino.convert_model(traced, example_input=tuple(example), input=shapes)
-        request = self._core.compile_model(converted, "CPU", self._config).create_infer_request()
+    def download(self, *outputs: Tensor) -> list[np.ndarray]:
+        return [each.numpy() for each in outputs]
+
+    def specialise(self, module: nn.Module, example: Sequence[Tensor], beside: bool) -> Graph:
+        cores = len(os.sched_getaffinity(0))
+        config = self._config | {"INFERENCE_NUM_THREADS": max(1, cores - beside)}
+        shapes = [list(each.shape) for each in example]
+        machine = [self._core.get_property("CPU", name) for name in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")]
+        entry = cache.entry_for(module, shapes, config, machine, os.getenv("ONEDNN_MAX_CPU_ISA"), openvino.__version__)
+        if stored := cache.read(entry):
+            compiled = self._core.import_model(io.BytesIO(stored), "CPU", config)
+        else:
+            with _TRACING, warnings.catch_warnings():
+                warnings.simplefilter("ignore")  # The tracer warns that shapes become constants, which is the aim.
+                traced = torch.jit.trace(module, tuple(example), check_trace=False)
+                converted = openvino.convert_model(traced, example_input=tuple(example), input=shapes)
+            compiled = self._core.compile_model(converted, "CPU", config)
+            compiled.export_model(content := io.BytesIO())
+            cache.write(entry, content.getvalue())
+        request = compiled.create_infer_request()
 
         def run(*inputs: Tensor) -> list[Tensor]:
             outputs = request.infer([each.numpy() for each in inputs], share_inputs=True)
             return [torch.from_numpy(each) for each in outputs.to_tuple()]
 
         return run
+
+
+def run_onnx(path: Path, inputs: dict[str, np.ndarray]) -> list[np.ndarray]:
+    """An ONNX file's outputs, in fp32. Inputs that it does not have are left out."""
+    compiled = openvino.Core().compile_model(path, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+    return list(compiled({each.any_name: inputs[each.any_name] for each in compiled.inputs}).to_tuple())

@@ -24,7 +24,14 @@ class CudaRuntime(Runtime):
         parts = staged.to(self.device, non_blocking=True).split(sizes)
         return [part.view(image.shape) for part, image in zip(parts, images, strict=True)]
 
-    def specialise(self, module: nn.Module, example: Sequence[Tensor]) -> Graph:
+    def download(self, *outputs: Tensor) -> list[np.ndarray]:
+        staged = [torch.empty(each.shape, dtype=each.dtype, pin_memory=True) for each in outputs]
+        for target, output in zip(staged, outputs, strict=True):
+            target.copy_(output, non_blocking=True)
+        torch.cuda.current_stream(self.device).record_event().synchronize()
+        return [each.numpy() for each in staged]
+
+    def specialise(self, module: nn.Module, example: Sequence[Tensor], beside: bool) -> Graph:
         resident = copy.deepcopy(module).to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         graph = torch.cuda.CUDAGraph()
         with (

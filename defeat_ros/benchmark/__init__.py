@@ -1,0 +1,1 @@
+"""The parts of `defeat bench` that need no ROS."""

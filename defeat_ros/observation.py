@@ -1,0 +1,99 @@
+"""The networks' work on each frame. It needs no earlier frame, so it runs in a thread of its own."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import time
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+
+import numpy as np
+
+from defeat_ros.data import Frame, Keypoints, Output
+from defeat_ros.detector import KeypointStage
+from defeat_ros.estimator import DeFeatStage, Estimate, Heads
+from defeat_ros.geometry.images import resize, to_grey
+from defeat_ros.geometry.views import Layout
+from defeat_ros.networks.defeat_net import DeFeatNet
+from defeat_ros.networks.keypoint_net import KeypointNet
+from defeat_ros.runtime.base import Runtime
+from defeat_ros.settings import Settings
+
+
+@dataclass(frozen=True)
+class Observation:
+    frame: Frame
+    wanted: Output
+    layout: Layout
+    grey: np.ndarray
+    """At the working size."""
+    small: np.ndarray
+    keypoints: Future[Keypoints | None]
+    estimate: Future[Estimate]
+    seconds: dict[str, float]
+
+
+@contextlib.contextmanager
+def timed(seconds: dict[str, float], stage: str) -> Iterator[None]:
+    start = time.perf_counter()
+    yield
+    seconds[stage] = time.perf_counter() - start
+
+
+class Observer:
+    def __init__(self, defeat_net: DeFeatNet, keypoint_net: KeypointNet, runtime: Runtime) -> None:
+        self.defeat, self._runtime = DeFeatStage(defeat_net, runtime), runtime
+        self._detector = functools.lru_cache(maxsize=2)(lambda count: KeypointStage(keypoint_net, count, runtime))
+        self._thread = ThreadPoolExecutor(1, "networks")
+
+    def __call__(
+        self,
+        frame: Frame,
+        wanted: Output,
+        layout: Layout,
+        settings: Settings,
+        keypoints: Keypoints | None = None,
+        nearness: np.ndarray | None = None,
+    ) -> Observation:
+        """Returns at once. `keypoints` and `nearness` stand in for the networks' own."""
+        seconds, (tracking, heads) = dict[str, float](), _needs(wanted, settings)
+        heads = heads._replace(depth=heads.depth and nearness is None)
+
+        def detect() -> Keypoints | None:
+            if keypoints is not None or not (tracking or Output.KEYPOINTS in wanted):
+                return keypoints
+            with timed(seconds, "keypoints"):
+                return self._detector(settings.keypoints.max)(on_device[0], layout.input_size, layout.working_usable)
+
+        def estimate() -> Estimate:
+            if not any(heads):
+                return Estimate(nearness, None, None)
+            with timed(seconds, "defeat"):
+                own = self.defeat(on_device[1], layout.small_camera, heads, tracking)
+            return own if nearness is None else Estimate(nearness, own.features, own.code)
+
+        with timed(seconds, "prepare"):
+            working = resize(frame.rgb, layout.working_size)
+            small, grey = layout.small(working), to_grey(working)
+            on_device = self._runtime.upload(working, small)
+        return Observation(
+            frame, wanted, layout, grey, small, self._thread.submit(detect), self._thread.submit(estimate), seconds
+        )
+
+    def prepare(self, wanted: Output, layout: Layout, settings: Settings) -> None:
+        """Compile the networks. What they answer is not looked at."""
+        sizes = layout.working_size, layout.small_size
+        working, small = self._runtime.upload(*(np.zeros((height, width, 3), np.uint8) for width, height in sizes))
+        tracking, heads = _needs(wanted, settings)
+        if tracking or Output.KEYPOINTS in wanted:
+            self._thread.submit(lambda: self._detector(settings.keypoints.max).graph(working)).result()
+        self._thread.submit(lambda: self.defeat.prepare(small, layout.small_camera, heads, tracking)).result()
+
+
+def _needs(wanted: Output, settings: Settings) -> tuple[bool, Heads]:
+    """Whether keypoints are tracked, and DeFeat-Net's outputs."""
+    moving = Output.MOTION in wanted
+    heads = Heads(moving or Output.DEPTH in wanted, Output.FEATURES in wanted, moving)
+    return moving and settings.odometry.method == "refined", heads

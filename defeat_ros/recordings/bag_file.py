@@ -1,0 +1,102 @@
+"""One file of a bag: MCAP, SQLite or ROS 1; whole, compressed or damaged. The file itself is never written to."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import logging
+import shutil
+import sqlite3
+import tempfile
+import weakref
+from collections import Counter
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import Any
+
+from rosbags import rosbag1, rosbag2
+from rosbags.typesys import Stores, get_types_from_msg, get_typestore
+
+from defeat_ros.errors import InputError, one_line
+from defeat_ros.messages.store import TF, Message, deserialise
+from defeat_ros.recordings import salvage
+from defeat_ros.recordings.compression import ZSTD_MAGIC, zstd
+
+log = logging.getLogger(__name__)
+
+
+@functools.cache
+def _ros1_types() -> Any:
+    types = get_typestore(Stores.ROS1_NOETIC)
+    types.register(get_types_from_msg("geometry_msgs/TransformStamped[] transforms", TF))
+    return types
+
+
+class BagFile:
+    """Each container, compressor and parser has errors of its own, which is why this catches them all."""
+
+    def __init__(self, path: Path) -> None:
+        self._name, self._is_ros1 = path, path.name.endswith((".bag", ".bag.active"))
+        self.damage = ""
+        self.counts: Counter[tuple[str, str]] = Counter()
+        """Of the messages of each topic and type."""
+        self._path = self._readable(path)
+        try:
+            with self._indexed() as reader:
+                for each in reader.connections:
+                    self.counts[each.topic, each.msgtype] += each.msgcount
+            self._has_index = True
+        except Exception:
+            self._has_index = False
+            self.counts = Counter(record[:2] for record in self._read(None))
+
+    def _readable(self, path: Path) -> Path:
+        """A plain copy, if the file is compressed, or if SQLite's log holds messages that the file lacks."""
+        journal = path.with_name(f"{path.name}-wal")
+        if path.suffix != ".zstd" and not (journal.exists() and journal.stat().st_size):
+            return path
+        folder = Path(tempfile.mkdtemp(prefix="defeat_bag"))
+        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+        copy = folder / path.name.removesuffix(".zstd")
+        if path.suffix == ".zstd":
+            with zstd.open(path) as source, copy.open("wb") as target, contextlib.suppress(EOFError, zstd.ZstdError):
+                shutil.copyfileobj(source, target)
+        else:
+            for each in (path, journal):
+                shutil.copyfile(each, folder / each.name)
+            with contextlib.closing(sqlite3.connect(copy)) as database, contextlib.suppress(sqlite3.DatabaseError):
+                database.execute("PRAGMA wal_checkpoint")
+        return copy
+
+    def _indexed(self) -> Any:
+        return (rosbag1.Reader if self._is_ros1 else rosbag2.Reader)(self._path)
+
+    def _read(self, topics: Collection[str] | None) -> Iterator[salvage.Record]:
+        try:
+            if not self._has_index:
+                yield from (record for record in salvage.scan(self._path) if topics is None or record[0] in topics)
+                return
+            with self._indexed() as reader:
+                for each, time, data in reader.messages(
+                    [each for each in reader.connections if each.topic in (topics or ())]
+                ):
+                    yield each.topic, each.msgtype, time, data
+        except Exception as error:
+            self.damage = self.damage or one_line(error)
+
+    def messages(self, topics: Collection[str]) -> Iterator[tuple[str, int, Message | InputError]]:
+        if not any(topic in topics for topic, _ in +self.counts):
+            return
+        known = self.damage
+        for topic, kind, time, data in self._read(topics):
+            try:
+                plain = zstd.decompress(data) if data[:4] == ZSTD_MAGIC else data
+                message = _ros1_types().deserialize_ros1(data, kind) if self._is_ros1 else deserialise(plain, kind)
+            except Exception as error:
+                message = InputError(f"a message on {topic} is damaged: {one_line(error)}")
+            yield topic, time, message
+        if self.damage != known:
+            self.warn()
+
+    def warn(self) -> None:
+        log.warning("%s is cut short or damaged (%s): only what comes before that is used", self._name, self.damage)

@@ -1,0 +1,56 @@
+"""What every kind of recording offers."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from defeat_ros.data import STALE, Frame, is_stale
+from defeat_ros.errors import InputError
+from defeat_ros.messages.camera_stream import CameraStream
+from defeat_ros.messages.store import Message
+from defeat_ros.robot import Robot
+from defeat_ros.settings import Settings
+
+log = logging.getLogger(__name__)
+BAG_SUFFIXES = (".bag", ".bag.active", ".mcap", ".db3", ".mcap.zstd", ".db3.zstd")
+
+
+class Recording:
+    """Iterating gives the frames, and keeps `robot` up to date with them."""
+
+    def __init__(self, path: Path, settings: Settings, length: int, image_topic: str = "") -> None:
+        self.path, self.length = path, length
+        self.robot = Robot(settings.odometry.odom_frame)
+        self.stream = CameraStream(settings, image_topic)
+        self.static_transforms: list[Message] = []
+        self.skipped, self.fault = 0, "it is empty"
+
+    def _read(self) -> Iterator[Callable[[], Frame]]:
+        """For each frame, a function that decodes it. That must be called before the next is asked for."""
+        raise NotImplementedError
+
+    def __iter__(self) -> Iterator[Frame]:
+        return self.frames()
+
+    def frames(self, stride: int = 1) -> Iterator[Frame]:
+        """A frame that cannot be decoded, or is stale, is skipped; having none is an error."""
+        stamp, self.skipped = None, 0
+        for number, decode in enumerate(self._read()):
+            if number % stride:
+                continue
+            try:
+                frame = decode()
+                if is_stale(frame.stamp, stamp):
+                    raise InputError(STALE)
+            except (InputError, OSError) as error:
+                self.skipped, self.fault = self.skipped + 1, str(error)
+            else:
+                stamp = frame.stamp
+                yield replace(frame, number=number)
+        if stamp is None and stride == 1:
+            raise InputError(f"{self.path} has no usable frame: {self.fault}")
+        if self.skipped and stride == 1:
+            log.warning("Skipped %d frames of %s. The last reason: %s", self.skipped, self.path, self.fault)
