@@ -6,7 +6,9 @@ ROS := $(if $(ROS_DISTRO),,,ros-wheels)
 TORCH ?= $(if $(shell command -v nvidia-smi),torch,torch==2.13.0)
 
 JAZZY := .venv/jazzy
-TRAINING_BAGS ?= $(wildcard ../shared/bags/train/*)
+BAGS ?= $(wildcard ../shared/bags/train/*)
+TRAIN := $(BIN)/defeat train $(BAGS) --overwrite
+PICTURES := astronaut brick camera chelsea coffee coins grass gravel ihc rocket text
 
 .PHONY: demo test test-jazzy lint install gpu weights
 demo: install
@@ -22,6 +24,15 @@ test-jazzy: $(JAZZY)/installed
 gpu:
 	$(PYTHON) -m pytest test/test_networks.py -k cuda
 	$(PYTHON) -m defeat_ros bench $(FRAMES) --set device=cuda --size 640x480 --out gpu_bench --overwrite
+
+# The shipped weights, from nothing.
+weights: install
+	$(BIN)/pip install --quiet --no-deps --upgrade --target build/skimage scikit-image
+	mkdir -p build/pictures && cp $(foreach name,$(PICTURES),build/skimage/skimage/data/$(name).*) build/pictures
+	$(TRAIN) --networks keypoints --new lite --pictures build/pictures --minutes 38 --out build/keypoints
+	$(TRAIN) --networks defeat --new lite --rendered 60 --minutes 55 --model build/keypoints --out build/first
+	$(TRAIN) --networks defeat --rate 1.5 --rendered 60 --minutes 44 --model build/first --out build/second
+	cp build/second/model.json build/second/*.safetensors defeat_ros/weights
 
 lint: install
 	$(BIN)/ruff check .

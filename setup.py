@@ -16,7 +16,7 @@ setup(
     python_requires=">=3.10",
     packages=[*find_packages(include=["defeat_ros*"]), "defeat_train"],
     package_dir={"defeat_train": "train"},
-    package_data={"defeat_ros": ["py.typed", "weights/*", "evaluation/*.html"]},
+    package_data={"defeat_ros": ["py.typed", "weights/*", "evaluation/*.html", "nodes/*.xml"]},
     data_files=[
         ("share/ament_index/resource_index/packages", ["resource/defeat_ros"]),
         ("share/defeat_ros", ["package.xml"]),

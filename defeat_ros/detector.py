@@ -56,7 +56,7 @@ class KeypointStage:
         if usable is not None:
             keep[keep] = usable[y[keep], x[keep]]
         xy = rescale_pixels(np.stack([x[keep], y[keep]], 1), (rgb.shape[1], rgb.shape[0]), input_size)
-        descriptors = descriptors[keep]
+        descriptors = descriptors if keep.all() else descriptors[keep]
         descriptors *= 1 / lengths[keep, None]
         return Keypoints.untracked(xy.astype(np.float32), scores[keep], descriptors)
 

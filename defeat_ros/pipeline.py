@@ -84,9 +84,13 @@ class Perception:
         wanted: Output = Output.ALL,
         keypoints: Keypoints | None = None,
         nearness: np.ndarray | None = None,
+        early: Callable[[Result], object] | None = None,
     ) -> Result:
-        """Computes only what `wanted` needs. `keypoints` and DispNet's `nearness` are taken if made elsewhere."""
-        return self._conclude(self._observe(frame, wanted, keypoints, nearness))
+        """Computes only what `wanted` needs. `keypoints` and DispNet's `nearness` are taken if made elsewhere.
+
+        `early` is given the result as soon as it lacks only the depth.
+        """
+        return self._conclude(self._observe(frame, wanted, keypoints, nearness), early)
 
     def stream(self, frames: Iterable[Frame], wanted: Output = Output.ALL) -> Iterator[Result | Failure]:
         """The same results, sooner: the networks take each frame while the odometry has the one before."""
@@ -145,20 +149,22 @@ class Perception:
         layout = self.layout(frame.camera, frame.size)
         return self._observer(frame, _possible(wanted, frame), layout, self.settings, keypoints, nearness)
 
-    def _conclude(self, seen: Observation) -> Result:
+    def _conclude(self, seen: Observation, early: Callable[[Result], object] | None = None) -> Result:
         # The runtime's threads get the cores. Other pools would spin against them, for matrices too small to share.
         with self._pools.limit(limits=1):
-            keypoints, motion, depth = seen.keypoints.result(), None, None
+            keypoints, motion = seen.keypoints.result(), None
             if Output.MOTION in seen.wanted:
                 with timed(seen.seconds, "odometry"):
                     motion = self._move(seen, _NO_KEYPOINTS if keypoints is None else keypoints)
                     keypoints = None if keypoints is None else self.ego_motion.locate(keypoints)
-            estimate = seen.estimate.result()
-            if Output.DEPTH in seen.wanted:
-                with timed(seen.seconds, "depth"):
-                    depth = self._depth(seen, estimate, motion)
-        keypoints = keypoints if Output.KEYPOINTS in seen.wanted else None
-        return Result(seen.frame, keypoints, depth, estimate.features, motion, seen.seconds)
+            estimate, keypoints = seen.estimate.result(), keypoints if Output.KEYPOINTS in seen.wanted else None
+            result = Result(seen.frame, keypoints, None, estimate.features, motion, seen.seconds)
+            if early:
+                early(result)
+            if Output.DEPTH not in seen.wanted:
+                return result
+            with timed(seen.seconds, "depth"):
+                return replace(result, depth=self._depth(seen, estimate, motion))
 
     def _move(self, seen: Observation, keypoints: Keypoints) -> Motion:
         frame, layout, sources = seen.frame, seen.layout, self.scale_sources(seen.frame)

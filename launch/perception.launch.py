@@ -42,11 +42,6 @@ def nodes(context):
     if given["params_file"] and not os.path.isfile(parameters[0]):
         raise RuntimeError(f"there is no parameter file {parameters[0]}")
 
-    profile_names = ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE")
-    profile_name = profile_names[0 if os.environ.get("ROS_DISTRO") in ("humble", "iron", "jazzy") else 1]
-    has_profile = any(name in os.environ for name in profile_names)
-    environment = {} if has_profile else {profile_name: os.path.join(CONFIG, "fastdds.xml")}
-
     def start(executable, namespace=given["namespace"], **more):
         return Node(
             package="defeat_ros",
@@ -54,7 +49,6 @@ def nodes(context):
             name=executable,
             namespace=namespace,
             output="screen",
-            additional_env=environment,
             **more,
         )
 

@@ -130,7 +130,7 @@ def test_bench_times_each_interface_beside_its_baseline(drive_bag, tmp_path):
     metrics = json.loads((tmp_path / "out/metrics.json").read_text())
     assert {"keypoints_ms", "defeat_ms", "odometry_ms", "mean_ms", "speed_up_on_kornia"} <= set(metrics["python"])
     assert {"median_ms", "p99_ms", "dropped_frames", "start_s", "peak_memory_mb"} <= set(metrics["live"])
-    assert metrics["run"]["peak_memory_mb"] > 100 and set(metrics["four_paper_networks"]) == {
+    assert metrics["command"]["peak_memory_mb"] > 100 and set(metrics["four_paper_networks"]) == {
         "ours_ms",
         "baselines_ms",
         "speed_up",

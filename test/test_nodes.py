@@ -97,6 +97,17 @@ def test_a_camera_that_restarts_changes_and_stumbles(peer, shots):
         assert not is_start(peer.more("odom", 4, other)) and peer.status()["failed_frames"] == "0"
 
 
+def test_a_calibration_that_is_sent_once_before_the_camera_starts(peer, shots):
+    peer.listen("relative_depth/camera_info")
+    with running("depth"):
+        info = advertise(peer.node, "/camera/camera_info", store.CAMERA_INFO)
+        peer.until(info.get_subscription_count)
+        peer.more("/diagnostics", 2, list)
+        info.publish(store.serialise(encode_camera(store.header(0, ""), shots[0].frame.camera)))
+        heard = peer.more("relative_depth/camera_info", 1, functools.partial(Camera(peer, shots), camera=None))
+    assert heard.k[0] / heard.width == pytest.approx(400 / 640)
+
+
 def test_two_cameras_side_by_side(peer, shots):
     cameras = [Camera(peer, shots[:1], name=name) for name in ("left", "right")]
     peer.listen("/tf")

@@ -125,7 +125,7 @@ def has_bfloat16(device: torch.device) -> bool:
     return (
         torch.cuda.is_bf16_supported(including_emulation=False)
         if device.type == "cuda"
-        else torch.cpu._is_avx512_bf16_supported()
+        else torch.cpu._is_avx512_bf16_supported() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
     )
 
 

@@ -41,7 +41,7 @@ def _interfaces(frames: list[Frame], size: Size, settings: Settings, parts: list
         plain = settings.model_copy(update=own).changed({"scale.wheel_topic": ""})
         parameters = begin_output(Path(scratch, "settings"), plain) / SETTINGS_FILE
         if "run" in parts:
-            figures["run"] = time_run(sized(), parameters, Path(scratch))
+            figures["command"] = time_run(sized(), parameters, Path(scratch))
         if "live" in parts:
             from defeat_ros.nodes.bench import time_live
 
@@ -52,7 +52,7 @@ def _interfaces(frames: list[Frame], size: Size, settings: Settings, parts: list
 def _compare(figures: dict[str, Any], defeat: dict[str, float]) -> None:
     disk = figures["disk"]
     if "kornia_ms" in disk:
-        for name in figures.keys() & {"python", "run"}:
+        for name in figures.keys() & {"python", "command"}:
             figures[name]["speed_up_on_kornia"] = disk["kornia_ms"] / figures[name]["mean_ms"]
         ours, theirs = disk["paper_ms"] + defeat["paper_ms"], disk["kornia_ms"] + defeat["eager_fp32_ms"]
         figures["four_paper_networks"] = {"ours_ms": ours, "baselines_ms": theirs, "speed_up": theirs / ours}

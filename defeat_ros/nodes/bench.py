@@ -104,4 +104,6 @@ def time_live(frames: Iterator[Frame], parameters: Path, rate: float) -> dict[st
         "offered_hz": (len(counted) - 1) / (counted[-1][1] - counted[0][1]),
         "dropped_frames": len(counted) - len(delays),
     }
+    poses = [probe.arrivals[stamp]["odom"] - moment for stamp, moment in counted if "odom" in probe.arrivals[stamp]]
+    figures |= {"pose_median_ms": spread(poses)["median_ms"]} if poses else {}
     return spread(delays) | figures | {"start_s": start, "peak_memory_mb": peak}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import time
 from collections.abc import Callable
@@ -13,7 +14,7 @@ from defeat_ros.data import Frame
 from defeat_ros.errors import InputError
 from defeat_ros.messages import store
 from defeat_ros.messages.camera_stream import CameraStream, choose_image_topic, choose_info_topic
-from defeat_ros.messages.store import deserialise
+from defeat_ros.messages.store import Message, deserialise
 from defeat_ros.nodes.transport import MatchedSubscription, every, published_topics
 from defeat_ros.settings import Settings
 
@@ -28,12 +29,8 @@ class Arrival:
     number: int
     data: bytes
     kind: str
-    stream: CameraStream
-    ros_time: int
+    decode: Callable[[], Frame]
     monotonic: float
-
-    def decode(self) -> Frame:
-        return self.stream.decode(deserialise(self.data, self.kind), self.ros_time)
 
 
 def resolve(node: Node, topic: str) -> str:
@@ -42,20 +39,44 @@ def resolve(node: Node, topic: str) -> str:
     return remapped if remapped != node.resolve_topic_name(topic, only_expand=True) else "/" + topic.lstrip("/")
 
 
+class _Calibrations:
+    """The latest CameraInfo on each topic that may be the camera's. One may be sent once, before any image."""
+
+    def __init__(self, node: Node) -> None:
+        self._node = node
+        self._subscriptions: dict[str, MatchedSubscription] = {}
+        self.latest: dict[str, Message] = {}
+
+    def follow(self, topics: set[str]) -> None:
+        for topic in self._subscriptions.keys() - topics:
+            self._subscriptions.pop(topic).close()
+            self.latest.pop(topic, None)
+        for topic in topics - self._subscriptions.keys():
+            heard = functools.partial(self._on_info, topic)
+            self._subscriptions[topic] = MatchedSubscription(self._node, topic, store.CAMERA_INFO, heard, 1)
+        for subscription in self._subscriptions.values():
+            subscription.refresh()
+
+    def _on_info(self, topic: str, data: bytes) -> None:
+        self.latest[topic] = deserialise(data, store.CAMERA_INFO)
+
+
 class CameraInput:
-    _image: MatchedSubscription
-    _info: MatchedSubscription
+    """A camera that has gone may come back under another name or type, and its calibration may come late."""
 
     def __init__(self, node: Node, settings: Settings, deliver: Callable[[Arrival], None]) -> None:
         self._node, self._settings, self._deliver = node, settings, deliver
         self._wanted = resolve(node, settings.camera.topic or "image")
         if not settings.camera.topic and self._wanted == "/image":
             self._wanted = ""
-        CameraStream(settings, self._wanted)  # A bad calibration file is refused now, not when the camera starts.
-        self._stream: CameraStream | None = None
-        self._numbers = itertools.count()
+        # Made here, so that a bad calibration file is refused now and not when the camera starts.
+        self._stream = CameraStream(settings, self._wanted)
+        self._info_topic = resolve(node, self._stream.info_topic)
+        self._calibrations, self._numbers = _Calibrations(node), itertools.count()
+        self._image: MatchedSubscription | None = None
         self._silence, self._heard = "", time.monotonic()
         every(node, 0.2, self._refresh)
+        self._refresh()
 
     @property
     def waiting(self) -> str:
@@ -63,48 +84,36 @@ class CameraInput:
         return self._silence if time.monotonic() - self._heard > _SILENCE else ""
 
     def _refresh(self) -> None:
-        """A camera that has gone may come back under another name or type, and its calibration may come late."""
-        node, stream = self._node, self._stream
-        if stream is None or stream.info is None or self.waiting:
-            topics = published_topics(node)
+        others: set[str] = set()
+        if self._image is None or self._info_topic not in self._calibrations.latest or self.waiting:
+            topics = published_topics(self._node)
             try:
-                if stream is None or stream.image_topic not in topics or topics[stream.image_topic] != self._image.kind:
+                if self._image is None or topics.get(self._image.topic) != self._image.kind:
                     topic = choose_image_topic(topics, self._wanted)
                     self._connect(topic, topics[topic])
-                self._find_calibration(topics)
+                named = self._settings.camera.info_topic or choose_info_topic(topics, self._stream.image_topic)
+                self._info_topic = resolve(self._node, named)
             except InputError as error:
-                self._silence = self._silence if stream else f"waiting for the camera: {error}"
-        if self._stream:
-            self._info.refresh()
+                self._silence = self._silence if self._image else f"waiting for the camera: {error}"
+                others = {name for name in topics if topics[name] == store.CAMERA_INFO and "depth/" not in name}
+        self._calibrations.follow({self._info_topic, *others})
+        if self._image:
             self._image.refresh()
 
     def _connect(self, topic: str, kind: str) -> None:
         node, stream = self._node, CameraStream(self._settings, topic)
 
+        def decode(data: bytes, received: int) -> Frame:
+            stream.info = self._calibrations.latest.get(self._info_topic)
+            return stream.decode(deserialise(data, kind), received)
+
         def on_image(data: bytes) -> None:
             self._heard = time.monotonic()
-            now = node.get_clock().now().nanoseconds
-            self._deliver(Arrival(next(self._numbers), data, kind, stream, now, self._heard))
+            later = functools.partial(decode, data, node.get_clock().now().nanoseconds)
+            self._deliver(Arrival(next(self._numbers), data, kind, later, self._heard))
 
-        if self._stream:
+        if self._image:
             self._image.close()
-            self._info.close()
         self._stream, self._image = stream, MatchedSubscription(node, topic, kind, on_image, 10)
-        self._info = self._subscribe_to_info(stream, resolve(node, stream.info_topic))
         self._silence, self._heard = f"no images are arriving on {topic}", time.monotonic()
-
-    def _find_calibration(self, topics: dict[str, str]) -> None:
-        stream = self._stream
-        if stream and not self._settings.camera.info_topic and self._info.topic == stream.info_topic:
-            stream.info_topic = choose_info_topic(topics, stream.image_topic)
-            if stream.info_topic != self._info.topic:
-                self._info.close()
-                self._info = self._subscribe_to_info(stream, stream.info_topic)
-
-    def _subscribe_to_info(self, stream: CameraStream, topic: str) -> MatchedSubscription:
-        def on_info(data: bytes) -> None:
-            stream.info = deserialise(data, store.CAMERA_INFO)
-
-        source = self._settings.camera.calibration or topic
-        self._node.get_logger().info(f"Reading {stream.image_topic}, with the calibration from {source}")
-        return MatchedSubscription(self._node, topic, store.CAMERA_INFO, on_info, 1)
+        node.get_logger().info(f"Reading {topic}")

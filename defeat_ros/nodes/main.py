@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import logging
+import os
 import signal
 import sys
 from collections.abc import Callable, Iterator
+from pathlib import Path
 
 import rclpy
 from rclpy.executors import SingleThreadedExecutor
@@ -17,6 +19,15 @@ from rclpy.signals import SignalHandlerOptions
 from defeat_ros.errors import DefeatError
 
 
+def _enlarge_shared_memory() -> None:
+    """Unless the user has a profile. Fast DDS 3 gave the variable another name."""
+    names = "FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE"
+    if not any(name in os.environ for name in names):
+        folders = os.getenv("LD_LIBRARY_PATH", "").split(os.pathsep)
+        has_version_3 = any(Path(each, "libfastdds.so").exists() for each in folders)
+        os.environ[names[has_version_3]] = str(Path(__file__).with_name("fastdds.xml"))
+
+
 @contextlib.contextmanager
 def ros(arguments: list[str] | None = None) -> Iterator[Callable[[], bool]]:
     """rclpy, started. Gives a function that turns false on Ctrl-C or SIGTERM, so that loops end between callbacks."""
@@ -25,6 +36,7 @@ def ros(arguments: list[str] | None = None) -> Iterator[Callable[[], bool]]:
         number: signal.signal(number, lambda caught, _: signals.append(caught))
         for number in (signal.SIGINT, signal.SIGTERM)
     }
+    _enlarge_shared_memory()
     rclpy.init(args=arguments, signal_handler_options=SignalHandlerOptions.NO)
     try:
         yield lambda: not signals

@@ -8,11 +8,12 @@ import threading
 import time
 import traceback
 from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TYPE_CHECKING, NamedTuple
 
 from rclpy.node import Node
 
-from defeat_ros.data import STALE, Frame, Output, is_stale
+from defeat_ros.data import STALE, Frame, Output, Result, is_stale
 from defeat_ros.errors import DefeatError, InputError, one_line
 from defeat_ros.messages import store
 from defeat_ros.messages.diagnostics import HOW_TO_GET_METRES, OK, Health
@@ -64,6 +65,8 @@ class Stage:
         }
         self._diagnostics = advertise(node, "/diagnostics", store.DIAGNOSTICS)
         self._mailbox = Mailbox[_Job]()
+        self._sender = ThreadPoolExecutor(1, "sender")
+        """Publishes the other outputs while the worker computes the depth."""
         self._worker: threading.Thread | None = None
         self._taken: int | None = None
         self._latest: int | None = None
@@ -160,8 +163,20 @@ class Stage:
         # Keypoints and depth owe their scale to the odometry. Once begun, a trajectory is not given up.
         self._moving |= Output.MOTION in self._outputs and bool(wanted & ~Output.FEATURES)
         given = (job.stages.keypoints, job.stages.nearness) if job.stages else (None, None)
-        result = self._perception(frame, wanted | Output.MOTION if self._moving else wanted, *given)
+        sending: list[Future[None]] = []
+
+        def early(result: Result) -> None:
+            sending.append(self._sender.submit(self._publish, result, topics))
+
+        try:
+            result = self._perception(frame, wanted | Output.MOTION if self._moving else wanted, *given, early)
+            self._publish(Result(frame, depth=result.depth), topics)
+        finally:
+            for each in sending:
+                each.result()
+        self._health.record(result, time.monotonic() - job.arrival.monotonic)
+
+    def _publish(self, result: Result, topics: set[str]) -> None:
         for topic, message in self._encode(result, topics):
             if topic != "/tf" or self._robot_input.may_publish(message):
                 self._outlets[topic].publish(store.serialise(message))
-        self._health.record(result, time.monotonic() - job.arrival.monotonic)

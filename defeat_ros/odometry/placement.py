@@ -25,6 +25,8 @@ class Matches:
     rows: np.ndarray
     rays: np.ndarray
     focal: float
+    miss: float
+    """Pixels by which half of them miss the place that constant velocity gives."""
 
 
 def place(window: Window, matches: Matches, coasting: Coasting, posenet: PoseGuess) -> Solution:
@@ -36,7 +38,7 @@ def place(window: Window, matches: Matches, coasting: Coasting, posenet: PoseGue
     def refine(start: np.ndarray, widths: tuple[float, ...]) -> Solution:
         return adjust(problem, np.concatenate([window.poses, start[None]]), 1, [width / 2 for width in widths])
 
-    best = refine(coasting.map_from_camera, _WIDTHS)
+    best = refine(coasting.map_from_camera, _WIDTHS if matches.miss > _WIDTHS[2] else _WIDTHS[1:4])
     young = np.mean(problem.prior_deviation < 0.2 * problem.nearness) < 0.25
     if young or np.mean(agrees(best)) < 0.5:
         for start in (posenet(), *_from_landmarks(window, matches), *_from_last_keyframe(window, matches)):

@@ -65,7 +65,10 @@ def track(
     rays = camera.rays(view.xy[found])
     valid = np.isfinite(rays[:, 0])
     rows, found, rays = sought[rows[valid]], found[valid], rays[valid]
-    coarse = place(window, Matches(rows, rays, camera.focal), coasting, posenet) if len(rows) >= LEAST_INLIERS else None
+    coarse = None
+    if len(rows) >= LEAST_INLIERS:
+        miss = float(np.median(np.hypot(*(view.xy[found] - pixels[rows]).T)))
+        coarse = place(window, Matches(rows, rays, camera.focal, miss), coasting, posenet)
     if coarse is not None and (inliers := agrees(coarse)).sum() >= LEAST_INLIERS:
         pose, keypoint[rows[inliers]] = coarse.poses[-1], found[inliers]
     else:

@@ -15,11 +15,11 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 def tune_process(training: bool = False) -> None:
     """Leave the cores to one thread pool, and keep freed image buffers instead of faulting them in anew.
 
-    Idle pools spin, so on a small CPU a second pool slows the first by more than it gains.
+    The idle pools of BLAS and PyTorch spin, so on a small CPU a second one slows the first by more than it gains.
     """
-    cv2.setNumThreads(1)
     threadpoolctl.threadpool_limits(1, "blas")
     if training:
+        cv2.setNumThreads(1)
         torch.set_flush_denormal(True)
     else:
         torch.set_num_threads(1)
