@@ -149,7 +149,7 @@ class DeFeatTask(Task):
             loss.measured_matches(marks, batch.motions[: self._matched].flatten(0, 1), intrinsics, size, 350),
         )
         matches = loss.Matches(*(torch.cat(pair, 1) for pair in zip(*parts, strict=True)))
-        return 3 * loss.contrastive(features, matches, size, (1.25, 0.85))
+        return 3 * loss.contrastive(features, matches, size, (1.25, 0.77))
 
     def _scale_error(self, log_scale: Tensor, clips: Tensor) -> Tensor:
         """Without metres the network may choose its unit for each clip, but must keep to it within the clip."""
