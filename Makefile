@@ -31,7 +31,7 @@ weights: install
 	mkdir -p build/pictures && cp $(foreach name,$(PICTURES),build/skimage/skimage/data/$(name).*) build/pictures
 	$(TRAIN) --networks keypoints --new lite --pictures build/pictures --minutes 38 --out build/keypoints
 	$(TRAIN) --networks defeat --new lite --rendered 60 --minutes 55 --model build/keypoints --out build/first
-	$(TRAIN) --networks defeat --rate 1.5 --rendered 60 --minutes 44 --model build/first --out build/second
+	$(TRAIN) --networks defeat --rate 1.5 --rendered 60 --minutes 49 --model build/first --out build/second
 	cp build/second/model.json build/second/*.safetensors defeat_ros/weights
 
 lint: install

@@ -21,10 +21,19 @@ from defeat_ros.recordings.bag import write_bag
 from defeat_ros.recordings.recording import Recording
 from defeat_ros.trail import Trail
 
+_LEAP = 3600 * 10**9
+
 
 def tum_line(stamp: int, pose: np.ndarray) -> str:
     numbers = " ".join(f"{number:.9g}" for number in (*pose[:3, 3], *rigid.quaternion(pose)))
     return f"{stamp // 10**9}.{stamp % 10**9:09d} {numbers}\n"
+
+
+def _time_of_recording(stamp: int, previous_stamp: int, previous_time: int) -> int:
+    """The stamp, as a rule. Players sort by this time, so it goes on evenly where stamps loop or leap."""
+    if 0 < stamp - previous_time < _LEAP:
+        return stamp
+    return previous_time + (stamp - previous_stamp if 0 < stamp - previous_stamp < _LEAP else 1_000_000)
 
 
 @contextlib.contextmanager
@@ -35,16 +44,14 @@ def run_files(
     encode = Encoder(perception.settings, recording.robot.frames)
     health = Health(f"{NAMESPACE}/perception", perception.runtime.description)
     trail, shown = Trail[np.ndarray](), list[Result]()
-    latest = delay = skipped = 0
+    latest = previous = skipped = 0
 
     def add(result: Result | Failure) -> None:
-        nonlocal latest, delay, skipped
-        # Players sort by the time of recording, so that goes on where the stamps run backwards.
-        stamp = result.frame.stamp
-        delay = max(delay, latest + 1 - stamp) if latest else 0
-        if not (health.processed or health.failed) and recording.static_transforms:
+        nonlocal latest, previous, skipped
+        stamp, first = result.frame.stamp, not (health.processed or health.failed)
+        latest, previous = stamp if first else _time_of_recording(stamp, previous, latest), stamp
+        if first and recording.static_transforms:
             write("/tf_static", stamp, store.make(store.TF, recording.static_transforms))
-        latest = stamp + delay
         health.forget_fault()
         for _ in range(skipped, skipped := recording.skipped):
             health.fail(f"a frame was skipped: {recording.fault}")
