@@ -9,4 +9,3 @@
     # RTAB-Map's own parameters are all text. Depth from one camera is least sure far away.
     Grid/RangeMax: "6.0"
     Grid/DepthDecimation: "2"
-    Vis/MinInliers: "15"

@@ -2,7 +2,8 @@
 
 from launch import LaunchDescription
 from launch.actions import DeclareLaunchArgument, IncludeLaunchDescription
-from launch.substitutions import PathJoinSubstitution, ThisLaunchFileDir
+from launch.launch_description_sources import PythonLaunchDescriptionSource
+from launch.substitutions import ThisLaunchFileDir
 
 
 def generate_launch_description():
@@ -10,6 +11,6 @@ def generate_launch_description():
         [
             DeclareLaunchArgument("bag", description="The bag to play."),
             DeclareLaunchArgument("record", default_value="defeat_replay", description="A new folder for the outputs."),
-            IncludeLaunchDescription(PathJoinSubstitution([ThisLaunchFileDir(), "perception.launch.py"])),
+            IncludeLaunchDescription(PythonLaunchDescriptionSource([ThisLaunchFileDir(), "/perception.launch.py"])),
         ]
     )

@@ -46,8 +46,9 @@ def listen(node: Node, topic: str, kind: str, callback: Callable[[bytes], None],
 
 
 def published_topics(node: Node) -> dict[str, str]:
-    """The type of each topic that has a publisher."""
-    offers = {name: node.get_publishers_info_by_topic(name) for name, _ in node.get_topic_names_and_types()}
+    """The type of each topic that has a publisher, but for the node's own."""
+    names = {name for name, _ in node.get_topic_names_and_types()} - {each.topic_name for each in node.publishers}
+    offers = {name: node.get_publishers_info_by_topic(name) for name in names}
     return {name: publishers[0].topic_type for name, publishers in offers.items() if publishers}
 
 
