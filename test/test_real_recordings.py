@@ -26,6 +26,7 @@ def evaluate(shared, defeat, tmp_path):
 def test_every_output_of_every_frame_and_the_depth(evaluate, tmp_path):
     metrics = evaluate("test/kitti_raw_0013")
     assert metrics["depth"]["crop"] == "Garg" and metrics["depth"]["median_scaled"]["abs_rel"] <= 0.15
+    assert metrics["features"]["auc_global"] >= 99 and metrics["features"]["auc_local"] >= 90
     depth = [f"relative_depth/{name}" for name in ("image", "camera_info", "color", "points")]
     previews = [f"preview/{name}" for name in ("keypoints", "depth", "features")]
     topics = [f"/defeat/{name}" for name in ("keypoints", "features/image", "odom", "path", *depth, *previews)]
