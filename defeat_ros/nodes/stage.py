@@ -162,14 +162,15 @@ class Stage:
         wanted = functools.reduce(operator.or_, (TOPICS[topic].needs for topic in topics), Output.NONE)
         # Keypoints and depth owe their scale to the odometry. Once begun, a trajectory is not given up.
         self._moving |= Output.MOTION in self._outputs and bool(wanted & ~Output.FEATURES)
-        given = (job.stages.keypoints, job.stages.nearness) if job.stages else (None, None)
+        wanted |= Output.MOTION if self._moving else Output.NONE
+        keypoints, nearness = (job.stages.keypoints, job.stages.nearness) if job.stages else (None, None)
         sending: list[Future[None]] = []
 
         def early(result: Result) -> None:
             sending.append(self._sender.submit(self._publish, result, topics))
 
         try:
-            result = self._perception(frame, wanted | Output.MOTION if self._moving else wanted, *given, early)
+            result = self._perception(frame, wanted, keypoints, nearness, early)
             self._publish(Result(frame, depth=result.depth), topics)
         finally:
             for each in sending:
