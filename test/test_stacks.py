@@ -161,7 +161,13 @@ def test_hloc(out, shots):
 
 
 def test_colmap_reconstructs_the_export_with_our_poses(out, tmp_path):
-    options = {"num_threads": 1, "mapper": {"init_max_forward_motion": 1.0, "init_min_tri_angle": 2.0}}
+    options = {
+        "num_threads": 1,
+        "init_image_id1": 5,
+        "init_image_id2": 9,
+        "multiple_models": False,
+        "mapper": {"init_max_forward_motion": 1.0, "init_min_tri_angle": 2.0},
+    }
     (model,) = pycolmap.incremental_mapping(out / "sfm/database.db", out / "sfm/images", tmp_path, options).values()
     ours = pycolmap.Reconstruction(out / "sfm/poses")
     assert model.num_reg_images() == FRAMES and ours.cameras[1].params.tolist() == [400, 400, 320, 116]

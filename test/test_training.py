@@ -201,7 +201,7 @@ def test_training_resumes_after_a_kill_and_gives_a_metric_model(small_bag, tmp_p
         "--batch",
         "3",
         "--set",
-        "scale.camera_height=1.65",
+        "scale.camera_height=0.45",  # A model street, whose scale can be learnt in seconds.
     ]
     process = subprocess.Popen(command)
     while not (tmp_path / "model.partial/checkpoint.pt").exists():
@@ -228,7 +228,9 @@ def test_training_resumes_after_a_kill_and_gives_a_metric_model(small_bag, tmp_p
     )
     result = perception(shot.frame)
     assert result.depth.metric and result.motion.scale_source == "model"
-    assert result.depth.values[-1, result.depth.camera.width // 2] == pytest.approx(shot.depth[-1, 160], rel=0.25)
+    assert result.depth.values[-1, result.depth.camera.width // 2] == pytest.approx(
+        shot.depth[-1, 160] * 0.45 / 1.65, rel=0.25
+    )
     assert not perception(replace(shot.frame, camera=replace(SMALL, fx=300.0, fy=300.0)), Output.DEPTH).depth.metric
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import os
+import re
 import sys
 import threading
 import warnings
@@ -21,6 +22,7 @@ from defeat_ros.runtime.base import Graph, Runtime
 sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
 import openvino  # noqa: E402
 
+_CAPS = "ONEDNN_MAX_CPU_ISA", "DNNL_MAX_CPU_ISA", "OV_CPU_MAX_ISA"
 _TRACING = threading.Lock()
 
 
@@ -31,7 +33,10 @@ class CpuRuntime(Runtime):
         # Left alone, OpenVINO takes bf16 only where the CPU has it. On Arm it would take f16,
         # whose range the sums over a whole image exceed.
         brain_float = not exact and self._core.get_property("CPU", "INFERENCE_PRECISION_HINT") == openvino.Type.bf16
-        precision = "bf16" if brain_float else "f32"
+        # It overlooks a cap that is set on its kernels' library, and would then fail to compile.
+        self._caps = [value.upper() for name, value in sorted(os.environ.items()) if name in _CAPS]
+        capped = any(not re.search("BF16|FP16|AMX|AVX10|ALL|DEFAULT|^$", each) for each in self._caps)
+        precision = "bf16" if brain_float and not capped else "f32"
         self._config = {
             "PERFORMANCE_HINT": "LATENCY",
             "INFERENCE_PRECISION_HINT": precision,
@@ -50,7 +55,7 @@ class CpuRuntime(Runtime):
         config = self._config | {"INFERENCE_NUM_THREADS": max(1, cores - beside)}
         shapes = [list(each.shape) for each in example]
         machine = [self._core.get_property("CPU", name) for name in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")]
-        entry = cache.entry_for(module, shapes, config, machine, os.getenv("ONEDNN_MAX_CPU_ISA"), openvino.__version__)
+        entry = cache.entry_for(module, shapes, config, machine, self._caps, openvino.__version__)
         if stored := cache.read(entry):
             compiled = self._core.import_model(io.BytesIO(stored), "CPU", config)
         else:
