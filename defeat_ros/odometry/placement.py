@@ -16,6 +16,7 @@ from defeat_ros.odometry.window import Coasting, Window
 
 LEAST_INLIERS = 15
 _WIDTHS = (24.0, 8.0, 3.0, 1.5, 1.5)
+_CLEARLY_BETTER = 0.7
 TOLERANCE = 3.0
 """Pixels within which a keypoint, not yet refined, agrees with a pose."""
 
@@ -38,13 +39,14 @@ def place(window: Window, matches: Matches, coasting: Coasting, posenet: PoseGue
     def refine(start: np.ndarray, widths: tuple[float, ...]) -> Solution:
         return adjust(problem, np.concatenate([window.poses, start[None]]), 1, [width / 2 for width in widths])
 
-    best = refine(coasting.map_from_camera, _WIDTHS if matches.miss > _WIDTHS[2] else _WIDTHS[1:4])
+    best = coasted = refine(coasting.map_from_camera, _WIDTHS if matches.miss > _WIDTHS[2] else _WIDTHS[1:4])
     young = np.mean(problem.prior_deviation < 0.2 * problem.nearness) < 0.25
     if young or np.mean(agrees(best)) < 0.5:
         for start in (posenet(), *_from_landmarks(window, matches), *_from_last_keyframe(window, matches)):
             if start is not None and np.isfinite(start).all():
                 best = min(best, refine(start, _WIDTHS[1:]), key=lambda solution: solution.cost)
-    return best
+    # Facing one wall, two motions fit about equally. The one that carries on from the last frame is the likelier.
+    return best if best.cost < _CLEARLY_BETTER * coasted.cost else coasted
 
 
 def agrees(solution: Solution) -> np.ndarray:

@@ -23,6 +23,8 @@ _LEAST_SHARPNESS = 0.4
 _LEAST_COSINE = 0.6
 _REACH = 0.05
 """Of the first search for a landmark, as a share of the image's width."""
+_PLENTY = 200
+"""Matches that this search must give. With fewer, repeated texture could pass for the expected place."""
 _LEAST_CORRELATION = 0.8
 _UNREFINED_NOISE = 6.0
 _PRIOR_DEVIATION = 1.0
@@ -140,7 +142,7 @@ def _match(descriptors: np.ndarray, expected: np.ndarray, view: View) -> tuple[n
     """Near where the landmarks are expected, if that is where they turn out to be; else over the whole frame."""
     reach = _REACH * view.camera.width
     rows, found = nearby_neighbours(descriptors, expected, view.descriptors, view.xy, reach, _LEAST_COSINE)
-    if np.sum(np.abs(view.xy[found] - expected[rows]).max(1) < reach / 2) > max(50, 0.6 * len(rows)):
+    if np.sum(np.abs(view.xy[found] - expected[rows]).max(1) < reach / 2) > max(_PLENTY, 0.6 * len(rows)):
         return rows, found
     return mutual_neighbours(descriptors, view.descriptors, _LEAST_COSINE)
 
