@@ -32,6 +32,8 @@ from defeat_ros.settings import Settings
 log = logging.getLogger(__name__)
 _LEAST_CONTRAST = 2.0
 _NO_KEYPOINTS = Keypoints.untracked(np.zeros((0, 2)), np.zeros(0), np.zeros((0, 0)))
+_Basis = tuple[str, str, float]
+"""What a trajectory rests on: the camera's frame, the source of scale, and the camera's height."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,7 @@ class _Previous:
     """What the next frame needs of the latest one."""
 
     stamp: int
-    scale: tuple[str, float]
+    basis: _Basis
     layout: Layout
     estimate: Estimate
 
@@ -168,8 +170,8 @@ class Perception:
 
     def _move(self, seen: Observation, keypoints: Keypoints) -> Motion:
         frame, layout, sources = seen.frame, seen.layout, self.scale_sources(seen.frame)
-        scale = sources.name, 0.0 if sources.wheels else round(sources.camera_height, 3)
-        previous = self._follow(frame.stamp, scale)
+        basis = frame.frame_id, sources.name, 0.0 if sources.wheels else round(sources.camera_height, 3)
+        previous = self._follow(frame.stamp, basis)
         if previous and not previous.layout.shows_the_same(layout):
             previous = None
         # A stream that only changes its size keeps its map, and so the size at which the map was begun.
@@ -190,10 +192,10 @@ class Perception:
         camera, grey, usable = mapped.working_camera, resize(seen.grey, mapped.working_size), mapped.working_usable
         view = View(frame.stamp, camera, grey, xy, keypoints.descriptors, nearness, usable)
         motion = self.ego_motion.advance(view, posenet, sources, camera.resized(layout.input_size).focal)
-        self._previous = _Previous(frame.stamp, scale, mapped, estimate())
+        self._previous = _Previous(frame.stamp, basis, mapped, estimate())
         return motion
 
-    def _follow(self, stamp: int, scale: tuple[str, float]) -> _Previous | None:
+    def _follow(self, stamp: int, basis: _Basis) -> _Previous | None:
         """The frame that this one follows. If the one between had a wild stamp, its trajectory is taken up again."""
         if self._previous and is_stale(stamp, self._previous.stamp):
             raise InputError(f"the frame cannot be tracked: {STALE}")
@@ -201,8 +203,8 @@ class Perception:
             self.ego_motion, self._previous = self._before_jump
         previous = self._previous
         jump = (copy.copy(self.ego_motion), previous) if previous and not previous.leads_to(stamp) else None
-        if previous and (stamp < previous.stamp or scale != previous.scale):
-            cause = "Time ran backwards" if stamp < previous.stamp else "The source of scale changed"
+        if previous and (stamp < previous.stamp or basis != previous.basis):
+            cause = "Time ran backwards" if stamp < previous.stamp else "The camera's frame or scale changed"
             log.warning("%s: starting a new trajectory", cause)
             self.reset()
         self._before_jump = jump

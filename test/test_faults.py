@@ -144,6 +144,11 @@ def test_one_wild_stamp_costs_only_its_frame(perceive, shots):
     assert list(perception.stream(frames))[-1].motion.start_from_camera[2, 3] == pytest.approx(8.8, abs=0.3)
 
 
+def test_another_camera_does_not_continue_the_trajectory(perceive, shots):
+    frames = [shot.frame for shot in shots[:3]] + [replace(shots[3].frame, frame_id="rear")]
+    assert [each.motion.at_origin for each in perceive().stream(frames)] == [True, False, False, True]
+
+
 def test_a_looping_bag_is_reset_kept_in_order_and_scored(defeat, drive_bag, tmp_path):
     bag = Bag(drive_bag)
     with write_bag(tmp_path / "bag") as write:

@@ -14,7 +14,7 @@ from defeat_ros.errors import InputError
 from defeat_ros.geometry.camera import Camera
 from defeat_ros.messages import store
 from defeat_ros.messages.calibration import decode_camera, encode_camera, is_rectified, read_calibration
-from defeat_ros.messages.camera_stream import CameraStream, choose_image_topic
+from defeat_ros.messages.camera_stream import CameraStream, choose_image_topic, choose_info_topic
 from defeat_ros.messages.clouds import decode_keypoints, encode_cloud, encode_keypoints
 from defeat_ros.messages.images import ImageDecoder, decode_depth, encode_image, encode_jpeg
 from defeat_ros.settings import Settings
@@ -244,6 +244,12 @@ def test_the_camera_is_found_among_other_images():
     assert choose_image_topic(topics, "") == "/cam/color/image_raw"
     with pytest.raises(InputError, match=r"several.*/rear/image"):
         choose_image_topic(topics | {"/rear/image": store.IMAGE}, "")
+
+
+def test_a_calibration_from_above_is_taken_only_if_there_is_no_other():
+    above = {"/camera_info": store.CAMERA_INFO}
+    assert choose_info_topic(above, "/left/image") == "/camera_info"
+    assert choose_info_topic(above | {"/right/camera_info": store.CAMERA_INFO}, "/left/image") == "/left/camera_info"
 
 
 @given(st.integers(0, 5))

@@ -43,14 +43,11 @@ def choose_image_topic(topics: dict[str, str], wanted: str) -> str:
 
 
 def choose_info_topic(topics: dict[str, str], image_topic: str) -> str:
-    """The one beside the image topic; failing that, the nearest in a namespace above it."""
-    above = [
-        name
-        for name, kind in topics.items()
-        if kind == CAMERA_INFO and image_topic.startswith(name.removesuffix("camera_info"))
-    ]
+    """The one beside the image topic; failing that, the only one there is, if it is in a namespace above."""
     beside = info_topic_beside(image_topic)
-    return beside if beside in topics else max(above, key=len, default=beside)
+    infos = [name for name, kind in topics.items() if kind == CAMERA_INFO and "depth/" not in name]
+    is_ours = len(infos) == 1 and image_topic.startswith(infos[0].removesuffix("camera_info"))
+    return infos[0] if is_ours and beside not in topics else beside
 
 
 def _is_derived(name: str, images: list[str]) -> bool:

@@ -85,7 +85,9 @@ class CameraInput:
 
     def _refresh(self) -> None:
         others: set[str] = set()
-        if self._image is None or self._info_topic not in self._calibrations.latest or self.waiting:
+        # A calibration from elsewhere serves only until the camera's own appears.
+        settled = resolve(self._node, self._stream.info_topic) in self._calibrations.latest
+        if self._image is None or not settled or self.waiting:
             topics = published_topics(self._node)
             try:
                 if self._image is None or topics.get(self._image.topic) != self._image.kind:
