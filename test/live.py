@@ -21,10 +21,11 @@ from defeat_ros.nodes.transport import advertise, ros_type
 
 
 class Peer:
-    """What it hears is parsed by rclpy, not by our codec."""
+    """What it hears is parsed by rclpy, not by our codec. DDS keeps no order between topics: wait for each."""
 
     def __init__(self, node):
         self.node, self.heard, self._executor = node, defaultdict(list), SingleThreadedExecutor()
+        self._clients = {}
         self.listen("/diagnostics", store.DIAGNOSTICS)
 
     def listen(self, name, kind=None):
@@ -48,10 +49,20 @@ class Peer:
         self.until(lambda: len(self.heard[name]) >= count, meanwhile)
         return self.heard[name][-1]
 
+    def at(self, name, stamp):
+        """Waits for the message with this stamp, and gives it."""
+        self.until(lambda: stamp in map(store.stamp_of, self.heard[name]))
+        return next(each for each in reversed(self.heard[name]) if store.stamp_of(each) == stamp)
+
+    def client(self, kind, name):
+        if name not in self._clients:
+            self._clients[name] = self.node.create_client(kind, os.path.join("/defeat", name))
+            self.until(self._clients[name].service_is_ready)
+            time.sleep(0.3)  # A server that has not yet discovered the client drops its response.
+        return self._clients[name]
+
     def call(self, kind, name, request):
-        client = self.node.create_client(kind, os.path.join("/defeat", name))
-        self.until(client.service_is_ready)
-        self.until((future := client.call_async(request)).done)
+        self.until((future := self.client(kind, name).call_async(request)).done)
         return future.result()
 
     def status(self, namespace="/defeat"):

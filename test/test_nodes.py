@@ -46,11 +46,11 @@ def test_a_late_best_effort_camera_with_faults(peer, shots):
         info.publish(store.serialise(encode_camera(store.header(0, ""), shots[0].frame.camera)))
         peer.until(lambda: peer.status()["message"] == "tracking", send)
 
-        dropped = int(peer.status()["dropped_frames"])
-        newest = [send() for _ in range(5)][-1]
+        dropped, sent = int(peer.status()["dropped_frames"]), []
         peer.until(
-            lambda: store.stamp_of(peer.heard["odom"][-1]) == newest and int(peer.status()["dropped_frames"]) > dropped
+            lambda: int(peer.status()["dropped_frames"]) > dropped, lambda: sent.extend(send() for _ in range(5))
         )
+        peer.at("odom", sent[-1])
         peer.until(lambda: "not a JPEG" in peer.status()["message"], functools.partial(send, 10))
 
 
@@ -60,9 +60,7 @@ def test_a_camera_that_restarts_changes_and_stumbles(peer, shots):
 
     def answer(camera, **changes):
         """Sends one frame, once, so none may be lost."""
-        stamp = camera(**changes)
-        peer.until(lambda: store.stamp_of(peer.heard["odom"][-1]) == stamp)
-        return peer.heard["odom"][-1]
+        return peer.at("odom", camera(**changes))
 
     def is_start(odometry):
         return odometry.twist.covariance[35] > 100
@@ -117,8 +115,9 @@ def test_two_cameras_side_by_side(peer, shots):
     def both():
         return [camera() for camera in cameras]
 
-    def links():
-        return {(each.transforms[0].header.frame_id, each.transforms[0].child_frame_id) for each in peer.heard["/tf"]}
+    def links(since=0):
+        transforms = [each.transforms[0] for each in peer.heard["/tf"]]
+        return {(each.header.frame_id, each.child_frame_id) for each in transforms if store.stamp_of(each) >= since}
 
     overrides = (
         "qos_overrides./left/image_raw.subscription.reliability:=best_effort",
@@ -134,24 +133,26 @@ def test_two_cameras_side_by_side(peer, shots):
             namespace="/right_eye",
         ),
     ):
-        peer.until(lambda: len(links()) == 2, both)
+        peer.until(lambda: len(links()) == 2 and peer.heard["/left_eye/odom"] and peer.heard["/right_eye/odom"], both)
         assert links() == {("defeat_odom", "left_optical"), ("right_odom", "right_optical")}
         for name, reliability in (("left", ReliabilityPolicy.BEST_EFFORT), ("right", ReliabilityPolicy.RELIABLE)):
             assert {each.child_frame_id for each in peer.heard[f"/{name}_eye/odom"]} == {f"{name}_optical"}
+            peer.until(lambda name=name: peer.node.count_subscribers(f"/{name}/image_raw") == 1)
             (subscription,) = peer.node.get_subscriptions_info_by_topic(f"/{name}/image_raw")
             assert subscription.qos_profile.reliability == reliability
 
         # A third node that uses the same fixed frame is not contradicted.
-        rival, message = (
-            advertise(peer.node, "/tf", store.TF),
-            encode_links(1, [Link("right_odom", "third", np.eye(4))]),
-        )
-        peer.until(
-            lambda: "its own odometry.odom_frame" in peer.status("/right_eye")["message"],
-            lambda: rival.publish(store.serialise(message)),
-        )
-        peer.more("/tf", 4, both)
-        assert ("right_odom", "right_optical") not in links()
+        rival = advertise(peer.node, "/tf", store.TF)
+
+        def all_three():
+            rival.publish(store.serialise(encode_links(1, [Link("right_odom", "third", np.eye(4))])))
+            return both()
+
+        peer.until(lambda: "its own odometry.odom_frame" in peer.status("/right_eye")["message"], all_three)
+        since = max(all_three())
+        peer.more("/right_eye/odom", 4, all_three)
+        peer.until(lambda: links(since), all_three)
+        assert links(since) == {("defeat_odom", "left_optical")}
 
 
 def test_a_frozen_subscriber_does_not_stall_perception(peer, shots):
@@ -173,8 +174,7 @@ def test_a_frozen_subscriber_does_not_stall_perception(peer, shots):
             slow.send_signal(signal.SIGSTOP)
             # Each frame waits for the answer to the one before, and far more go out than any queue holds.
             for _ in range(60):
-                stamp = camera()
-                peer.until(lambda stamp=stamp: store.stamp_of(peer.heard["keypoints"][-1]) == stamp)
+                peer.at("keypoints", camera())
             assert peer.status()["failed_frames"] == "0"
         finally:
             slow.kill()

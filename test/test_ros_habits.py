@@ -40,9 +40,7 @@ def test_the_life_cycle(peer, shots):
     with running("perception", "autostart:=false", "model:=/no/such/model"):
         assert state(peer) == "unconfigured" and not transition(peer, "configure")
         impossible = ChangeState.Request(transition=Transition(id=Transition.TRANSITION_ACTIVATE))
-        client = peer.node.create_client(ChangeState, "/defeat/perception/change_state")
-        peer.until(client.service_is_ready)
-        client.call_async(impossible)
+        peer.client(ChangeState, "perception/change_state").call_async(impossible)
         assert set_parameter(peer, "model", "lite").successful
         for count in (300, 200):
             assert set_parameter(peer, "keypoints.max", count).successful and transition(peer, "configure")
@@ -85,19 +83,21 @@ def test_parameters_resets_and_the_manuals_subscriber(peer, shots):
             set_parameter(peer, "keypoints.max", 200).successful
             and set_parameter(peer, "depth.max_range", 9).successful
         )
-        peer.until(lambda: peer.heard["keypoints"][-1].width == 200, camera)
+        peer.until(lambda: any(each.width == 200 for each in peer.heard["keypoints"]), camera)
+        peer.at("odom", camera())
 
         request = SetMap.Request()
         request.initial_pose.header.frame_id, request.initial_pose.pose.pose.position.y = "map", 7.0
         assert not peer.call(SetMap, "reset_to_pose", request).success
         request.initial_pose.header.frame_id = "defeat_odom"
         assert peer.call(SetMap, "reset_to_pose", request).success
-        np.testing.assert_allclose(
-            decode_pose(peer.more("odom", 4, camera))[:3], np.c_[np.eye(3), [0, 7, 0]], atol=0.01
-        )
+        for _ in range(3):
+            np.testing.assert_allclose(
+                decode_pose(peer.at("odom", camera()))[:3], np.c_[np.eye(3), [0, 7, 0]], atol=0.01
+            )
         assert peer.call(Trigger, "reset", Trigger.Request()).success
-        assert peer.more("odom", 4, camera).pose.pose.position.y == pytest.approx(0, abs=0.01)
-        assert any(each.twist.covariance[35] > 100 for each in peer.heard["odom"])
+        first = peer.at("odom", camera())
+        assert first.pose.pose.position.y == 0 and first.twist.covariance[35] > 100
 
 
 def test_the_doctor_hears_a_live_camera(peer, shots):
