@@ -28,7 +28,7 @@ from defeat_train.trainer import Run
 
 AMBIENT = 0.008
 SEEDS = range(3)
-STEPS = 80
+STEPS = 200
 RECIPES = {"paper": (3, 10.0), "odometry": (4, 1.0)}
 """The batch, and the factor on the learning rate. At its published rate, `paper` hardly moves in so few steps."""
 

@@ -1,3 +1,4 @@
+import functools
 import itertools
 
 import numpy as np
@@ -30,13 +31,20 @@ def scene(shots):
 
 def test_true_depth_and_pose_minimise_the_warp_losses(scene):
     images, warp = scene
-    (best, lands), features = warp(), F.avg_pool2d(images[0], 2)[None]
+    (best, lands), usable = warp(), torch.ones_like(images[:, :, 0], dtype=torch.bool)
+    features = torch.cat([images, torch.ones_like(images[:, :, :1])], 2)
+    feature_warp = functools.partial(defeat_loss.feature_warp, features, usable)
     nudges = [sign * step for sign in (-1, 1) for step in np.diag([0.03] * 3 + [0.002] * 3)]
     for wrong, wrong_lands in [warp(0.95), warp(1.05), *(warp(nudge=each) for each in nudges)]:
         assert wrong.loss > best.loss
-        assert defeat_loss.feature_warp(features, wrong_lands, best.chosen) > defeat_loss.feature_warp(
-            features, lands, best.chosen
-        )
+        assert feature_warp(wrong_lands) > feature_warp(lands)
+
+
+def test_the_feature_warp_teaches_the_geometry_and_leaves_the_features(scene):
+    images, warp = scene
+    features, lands = images.clone().requires_grad_(), warp(1.05)[1].requires_grad_()
+    defeat_loss.feature_warp(features, torch.ones_like(images[:, :, 0], dtype=torch.bool), lands).backward()
+    assert features.grad is None and lands.grad.abs().sum() > 0
 
 
 def test_the_automask_drops_a_scene_that_does_not_move(scene):

@@ -11,11 +11,13 @@ from defeat_ros.evaluation.trajectory import score_trajectory, travelled, twist_
 from defeat_ros.geometry import rigid
 from defeat_ros.geometry.camera import Camera, homogeneous, ray_grid
 from defeat_ros.geometry.frame_tree import Link
-from defeat_ros.geometry.images import sample
+from defeat_ros.geometry.images import sample, to_grey
 from defeat_ros.messages.outputs import Encoder
 from defeat_ros.messages.poses import decode_link, decode_pose
 from defeat_ros.odometry.adjustment import Problem, adjust
 from defeat_ros.odometry.matching import nearby_neighbours
+from defeat_ros.odometry.refined import RefinedOdometry
+from defeat_ros.odometry.types import View
 from defeat_ros.pictures import pack
 from defeat_ros.rendering.drive import Drive
 from defeat_ros.robot import Robot
@@ -239,6 +241,21 @@ def test_a_walk_indoors(perceive):
         0
     ]
     assert figures["ate_m"] < 0.01 * figures["true_length_m"] and figures["final_rotation_error_deg"] < 1
+
+
+@pytest.mark.parametrize("seed", [100, 106])
+def test_a_map_that_begins_inside_out_is_turned_right(metric, seed):
+    """The learnt depth has near and far swapped, so only the tracks can tell. Unmended, these end 23° and 12° off."""
+    shots = list(Drive(frames=16, seed=seed, indoors=True, camera=Camera(480, 360, 500.0, 500.0, 239.5, 179.5)))
+    odometry, steps = RefinedOdometry(), []
+    for frame, depth, _ in shots:
+        found, true = metric(frame, Output.KEYPOINTS).keypoints, 1 / np.minimum(depth, 20)
+        swapped = np.maximum(2 * np.median(true) - true, 0.05)
+        view = View(frame.stamp, frame.camera, to_grey(frame.rgb), found.xy, found.descriptors, swapped.copy)
+        steps.append(odometry(view, lambda: None))
+    ours, truth = steps[-1].map_from_camera, true_poses(shots)[-1]
+    assert np.degrees(rigid.angle(rigid.inverse(truth) @ ours)) < 1 and ours[:3, 3] @ truth[:3, 3] > 0
+    assert max(step.slip for step in steps) > 0.25, "metres must be measured anew"
 
 
 @pytest.mark.parametrize(("distortion", "fisheye"), [((0.15, 0.05, 0.002, -0.001), False), ((0.5, 0.15), True)])

@@ -1,14 +1,18 @@
 """The accuracy that the manual states, with the shipped weights and default settings."""
 
+import itertools
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from defeat_ros.data import Output
 from defeat_ros.geometry import rigid
+from defeat_ros.messages.poses import decode_pose
 from defeat_ros.recordings.bag import Bag
 from defeat_ros.recordings.sources import open_recording
+from defeat_ros.rendering.sensor import by_night
 from defeat_ros.settings import Settings
 
 HEIGHT = "--set", "scale.camera_height=1.65"
@@ -53,6 +57,16 @@ def test_a_hand_held_camera(evaluate):
 def test_turning_on_the_spot_with_blur(evaluate):
     metrics = evaluate("test/tum_fr1_rpy")
     assert metrics["tracking"]["states"]["lost"] == 0 and metrics["trajectory"]["final_rotation_error_deg"] <= 3
+
+
+def test_starting_at_speed_in_the_dark(shared, perceive):
+    """Most matches are wrong here, and those near the horizon also fit a turn with a slide to the side."""
+    recording, perception = open_recording(shared / "bags/test/kitti_raw_0013", Settings()), perceive()
+    truth = [decode_pose(each) for _, _, each in recording.bag.messages(["/ground_truth/pose"])]
+    rng = np.random.default_rng(0)
+    for frame in itertools.islice(recording, 10):
+        motion = perception(replace(frame, rgb=by_night(frame.rgb, None, frame.camera, rng, 0.008))).motion
+    assert np.degrees(rigid.angle(rigid.inverse(truth[9]) @ truth[0] @ motion.start_from_camera)) < 1
 
 
 def test_standing_still(shared, perceive):

@@ -7,7 +7,6 @@ import sys
 from pathlib import Path
 
 import numpy as np
-import pytest
 from live import Camera, running
 
 from lifecycle_msgs.msg import Transition

@@ -15,6 +15,7 @@ from defeat_ros.networks.lite_defeat import CODE_SHARPNESS, CODE_STRIDE
 
 _OUTSIDE = 10.0
 """The error of a pixel that a neighbour does not see, above any real one."""
+_SHRINK = 4
 _RING = 1.5, 8.0
 """The pixels from the true match between which local negatives lie."""
 
@@ -80,13 +81,19 @@ def _mean_where(values: Tensor, weight: Tensor) -> Tensor:
     return (values * weight).sum() / weight.sum().clamp(min=1)
 
 
-def feature_warp(features: Tensor, lands: Tensor, chosen: Tensor) -> Tensor:
-    """Ψ between the target's (B, 3, n, h, w) features and each neighbour's, warped. `lands` may be larger."""
-    shrink = lands.shape[2] // features.shape[3]
-    coarse = F.avg_pool2d(lands.flatten(0, 1).permute(0, 3, 1, 2), shrink).permute(0, 2, 3, 1)
-    warped = warping.sample(features[:, 1:].flatten(0, 1), (coarse + 0.5) / shrink - 0.5)[0]
-    weight = F.avg_pool2d(chosen.flatten(0, 1)[:, None].float(), shrink)
-    return _mean_where(dissimilarity(warped, features[:, 0].repeat_interleave(2, 0)), weight)
+def feature_warp(features: Tensor, usable: Tensor, lands: Tensor) -> Tensor:
+    """The same loss on (B, 3, n, h, w) features, at a quarter of the images' size.
+
+    They choose their own neighbour and automask, because the images' choice is noise where features are needed most.
+    The loss teaches only depth and motion: features would lower it by becoming all alike.
+    """
+
+    def pooled(maps: Tensor) -> Tensor:
+        return F.avg_pool2d(maps.flatten(0, 1), _SHRINK * maps.shape[3] // lands.shape[2]).unflatten(0, maps.shape[:2])
+
+    coarse = (pooled(lands.movedim(-1, 2)).movedim(2, -1) + 0.5) / _SHRINK - 0.5
+    whole = pooled(usable[:, :, None].float())[:, :, 0] > 0.99
+    return reprojection(F.normalize(pooled(features.detach()), dim=2), whole, coarse).loss
 
 
 class Matches(NamedTuple):

@@ -124,9 +124,8 @@ class DeFeatTask(Task):
         lands, chosen = all_lands[0], warps[0].chosen
         terms["contrastive"] = self._contrastive(batch, features, lands, chosen)
         if self._feature_loss:
-            # With poses given, the warp only teaches depth, and half the features' size is enough for that.
-            maps = F.avg_pool2d(features.detach().flatten(0, 1), 2).unflatten(0, (-1, 3)) if self._guided else features
-            terms["feature_warp"] = loss.feature_warp(F.normalize(maps, dim=2), lands, chosen)
+            warp = loss.feature_warp(features, batch.usable[:matched], lands)
+            terms["feature_warp"] = (1.0 if self._guided else 3.0) * warp
         if isinstance(self.net, LiteDeFeat):
             seen = chosen.any(1).repeat_interleave(2, 0)
             terms["posenet"] = 0.1 * loss.code_matching(

@@ -11,6 +11,8 @@ from defeat_ros.geometry import rigid
 from defeat_ros.geometry.camera import homogeneous
 
 PIXEL_NOISE = 0.5
+_JOLT = 20.0
+"""Deviations from the expected position, beyond which inertia pulls no harder."""
 
 
 @dataclass(frozen=True)
@@ -80,10 +82,10 @@ def _inertia(
     """The robustly weighted Jacobian and residual of the inertia rows, and their cost."""
     factors, centres = problem.inertia[:, :-3], poses[:, :3, 3]
     residual = (factors @ rigid.apply(origin, centres) - problem.inertia[:, -3:]) @ origin[:3, :3]
-    excess = np.sqrt(1 + (residual**2).sum(1) / 25)
+    excess = np.sqrt(1 + (residual**2).sum(1) / _JOLT**2)
     moves = np.array([np.hstack([np.eye(3), -rigid.skew(centre)]) for centre in centres[-free:]])
     jacobian = np.einsum("rk,kij->rikj", factors[:, -free:] / np.sqrt(excess)[:, None], moves).reshape(-1, 6 * free)
-    return jacobian, (residual / np.sqrt(excess)[:, None]).ravel(), 50 * float((excess - 1).sum())
+    return jacobian, (residual / np.sqrt(excess)[:, None]).ravel(), 2 * _JOLT**2 * float((excess - 1).sum())
 
 
 def adjust(problem: Problem, poses: np.ndarray, free: int, widths: Sequence[float]) -> Solution:

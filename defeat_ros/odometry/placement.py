@@ -16,7 +16,7 @@ from defeat_ros.odometry.window import Coasting, Window
 
 LEAST_INLIERS = 15
 _WIDTHS = (24.0, 8.0, 3.0, 1.5, 1.5)
-_CLEARLY_BETTER = 0.7
+CLEARLY_BETTER = 0.7
 TOLERANCE = 3.0
 """Pixels within which a keypoint, not yet refined, agrees with a pose."""
 
@@ -39,14 +39,19 @@ def place(window: Window, matches: Matches, coasting: Coasting, posenet: PoseGue
     def refine(start: np.ndarray, widths: tuple[float, ...]) -> Solution:
         return adjust(problem, np.concatenate([window.poses, start[None]]), 1, [width / 2 for width in widths])
 
-    best = coasted = refine(coasting.map_from_camera, _WIDTHS if matches.miss > _WIDTHS[2] else _WIDTHS[1:4])
+    # With no velocity yet, PoseNet's motion is a better start than standing still.
+    start = posenet() if np.isinf(coasting.deviation) else None
+    start = coasting.map_from_camera if start is None else start
+    best = first = refine(start, _WIDTHS if matches.miss > _WIDTHS[2] else _WIDTHS[1:4])
     young = np.mean(problem.prior_deviation < 0.2 * problem.nearness) < 0.25
     if young or np.mean(agrees(best)) < 0.5:
         for start in (posenet(), *_from_landmarks(window, matches), *_from_last_keyframe(window, matches)):
             if start is not None and np.isfinite(start).all():
                 best = min(best, refine(start, _WIDTHS[1:]), key=lambda solution: solution.cost)
     # Facing one wall, two motions fit about equally. The one that carries on from the last frame is the likelier.
-    return best if best.cost < _CLEARLY_BETTER * coasted.cost else coasted
+    # Wrong matches add the same cost to every solution, so where they are many, only the count tells.
+    explains_more = agrees(best).sum() > 1.1 * agrees(first).sum() + 2 * LEAST_INLIERS
+    return best if explains_more or best.cost < CLEARLY_BETTER * first.cost else first
 
 
 def agrees(solution: Solution) -> np.ndarray:

@@ -15,6 +15,7 @@ from defeat_ros.odometry import patches
 from defeat_ros.odometry.adjustment import PIXEL_NOISE
 from defeat_ros.odometry.placement import LEAST_INLIERS
 from defeat_ros.odometry.posenet import LEAST_PARALLAX, bridge, first_step
+from defeat_ros.odometry.reversal import turned_right
 from defeat_ros.odometry.tracking import Tracks, fresh_keypoints, new_landmarks, track
 from defeat_ros.odometry.types import Baseline, PoseNet, Sightings, Step, View
 from defeat_ros.odometry.window import Coasting, Window
@@ -23,6 +24,8 @@ LONGEST_COAST = 0.6
 """Seconds for which the last measured velocity stands in when nothing is recognised."""
 _AGILITY = 0.25
 """In a second, velocity changes by about this share of the speed, and of 0.7 scene depths a second."""
+_HOLD_THE_UNIT, _SLIP = 60, 0.15
+"""With fewer measured landmarks than this, a keyframe may change the map's unit by up to about this share."""
 _NO_ROWS = np.zeros(0, int)
 
 
@@ -52,7 +55,7 @@ class RefinedOdometry:
         return step
 
     def _start(self, view: View, image: np.ndarray) -> Step:
-        self._window = Window(new_landmarks(view, image, _NO_ROWS, 0, 1.0, 0)[0])
+        self._window = Window(new_landmarks(view, image, _NO_ROWS, 0, 1.0, 0)[0], np.eye(4)[None])
         self._measured = view.stamp
         return self._populate(first_step(view), view, image)
 
@@ -94,7 +97,9 @@ class RefinedOdometry:
     def _advance(self, view: View, image: np.ndarray, tracks: Tracks, previous: View, last: Step) -> Step:
         window, pose, baseline = self._window, tracks.map_from_camera, None
         motion = rigid.inverse(last.map_from_camera) @ pose
-        nearness = float(np.median(tracks.nearness)) + 1e-3 / last.scene_depth
+        covariance = tracks.covariance * max(tracks.error / PIXEL_NOISE, 0.3) ** 2
+        # A few poor tracks can all fall to infinity, and every tolerance on the motion would grow with them.
+        nearness = max(float(np.median(tracks.nearness)), 0.7 / last.scene_depth)
         parallax = np.linalg.norm(pose[:3, 3] - window.poses[-1, :3, 3]) * nearness
         is_keyframe = bool(
             parallax > LEAST_PARALLAX or len(tracks.rows) < max(0.6 * self._at_keyframe, 3 * LEAST_INLIERS)
@@ -107,15 +112,16 @@ class RefinedOdometry:
             baseline = Baseline(self._keyframe, view, rigid.inverse(window.poses[-2]) @ pose)
             if previous is self._keyframe:
                 motion = baseline.earlier_from_later
+            learnt = view.learnt_nearness(tracks.rays)
+            if mended := turned_right(window, tracks, learnt, view.camera.focal):
+                motion, doubt = _corrected(motion, pose, mended)
+                self._window, tracks = mended, replace(tracks, rows=np.arange(len(tracks.rows)))
+                pose, baseline, covariance = mended.poses[-1], None, covariance + doubt
 
-        marks, z = window.landmarks, np.maximum(window.points(pose)[tracks.rows, 2], 0.05)
-        with np.errstate(divide="ignore"):
-            deviation = marks.information[tracks.rows] ** -0.5 / z**2
-        sightings = Sightings(
-            marks.id[tracks.rows], tracks.keypoints, tracks.rays, marks.nearness[tracks.rows] / z, deviation
-        )
+        sightings = self._sightings(tracks, pose)
         map_from_learnt, disagreement = _compare_with_learnt(view, sightings, last)
-        covariance = tracks.covariance * max(tracks.error / PIXEL_NOISE, 0.3) ** 2
+        # The unit passes from keyframe to keyframe through the landmarks whose depth is known.
+        unheld = max(0.0, 1 - sightings.measured.sum() / _HOLD_THE_UNIT) * (parallax > LEAST_PARALLAX)
         step = Step(
             state=State.TRACKING,
             map_from_camera=pose,
@@ -125,12 +131,21 @@ class RefinedOdometry:
             map_from_learnt=map_from_learnt,
             disagreement=disagreement,
             drifts=is_keyframe,
+            slip=_SLIP * unheld if self._window is window else 2 * _SLIP,
             sightings=sightings,
             baseline=baseline,
             inliers=len(tracks.rows),
             reprojection_error=tracks.error / view.camera.focal,
         )
         return self._populate(step, view, image) if is_keyframe else step
+
+    def _sightings(self, tracks: Tracks, map_from_camera: np.ndarray) -> Sightings:
+        marks, z = self._window.landmarks, self._window.depth_ratios(map_from_camera)[tracks.rows]
+        with np.errstate(divide="ignore"):
+            deviation = marks.information[tracks.rows] ** -0.5 / z**2
+        return Sightings(
+            marks.id[tracks.rows], tracks.keypoints, tracks.rays, marks.nearness[tracks.rows] / z, deviation
+        )
 
     def _populate(self, step: Step, view: View, image: np.ndarray) -> Step:
         """Start landmarks in the empty parts of the newest keyframe."""
@@ -157,6 +172,14 @@ def _blind(view: View, posenet: PoseNet, last: Step, coasting: Coasting) -> Step
     # A view that defeats tracking may mislead PoseNet too, so its difference from coasting counts as error.
     doubt = rigid.to_step(rigid.inverse(coasted) @ step.previous_from_current)
     return replace(step, covariance=step.covariance + np.diag(doubt**2))
+
+
+def _corrected(motion: np.ndarray, map_from_camera: np.ndarray, mended: Window) -> tuple[np.ndarray, np.ndarray]:
+    """The latest motion with its share of what the mended window corrects, and the covariance to add for that."""
+    earlier, latest = mended.poses
+    correction, span = rigid.inverse(map_from_camera) @ latest, np.linalg.norm((map_from_camera - earlier)[:3, 3])
+    share = min(1.0, float(np.linalg.norm(motion[:3, 3]) / (span + 1e-9)))
+    return motion @ rigid.interpolate(np.eye(4), correction, share), np.diag((rigid.to_step(correction) / 2) ** 2)
 
 
 def _compare_with_learnt(view: View, sightings: Sightings, last: Step) -> tuple[float, float]:

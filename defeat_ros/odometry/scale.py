@@ -76,7 +76,7 @@ class Scale:
     def update(self, step: Step, sources: ScaleSources) -> None:
         # While the view is blank the map waits unchanged, and so does its scale.
         if step.drifts and (step.state is not State.LOST or len(step.sightings.ids)):
-            self._variance += _DRIFT[step.state] ** 2
+            self._variance += _DRIFT[step.state] ** 2 + step.slip**2
         if step.baseline:
             self._variance += (_TURN_DRIFT * float(rigid.angle(step.baseline.earlier_from_later))) ** 2
         if step.baseline is None:

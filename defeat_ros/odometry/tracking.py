@@ -197,6 +197,10 @@ def _best_in_empty_cells(view: View, sharp: np.ndarray, taken: np.ndarray, side:
     return free[np.unique(y[free] // 4 * occupied.shape[1] + x[free] // 4, return_index=True)[1]]
 
 
+def prior_deviation(learnt: np.ndarray) -> np.ndarray:
+    return _PRIOR_DEVIATION * np.hypot(learnt, np.median(learnt) if len(learnt) else 0)
+
+
 def new_landmarks(
     view: View, image: np.ndarray, keypoints: np.ndarray, host: int, map_from_learnt: float, first_id: int
 ) -> tuple[Landmarks, np.ndarray]:
@@ -208,7 +212,6 @@ def new_landmarks(
     keep = (np.abs(rays).max(1, initial=0) < 3) & np.isfinite(shape).all((1, 2))
     count = int(keep.sum())
     nearness = view.learnt_nearness(rays[keep]) / map_from_learnt
-    deviation = _PRIOR_DEVIATION * np.hypot(nearness, np.median(nearness) if count else 0)
     landmarks = Landmarks(
         id=first_id + np.arange(count),
         host=np.full(count, host),
@@ -216,7 +219,7 @@ def new_landmarks(
         nearness=nearness,
         information=np.zeros(count),
         prior=nearness.copy(),
-        prior_deviation=deviation,
+        prior_deviation=prior_deviation(nearness),
         seen=np.zeros((count, LENGTH, 2)),
         noise=np.zeros((count, LENGTH)),
         descriptor=view.descriptors[keypoints[keep]],

@@ -93,6 +93,8 @@ class Step:
     """The share of the landmarks' spread in log depth that DispNet, once scaled, does not explain."""
     drifts: bool = True
     """False if the next frame is placed against the same keyframes, so that this frame's error is not inherited."""
+    slip: float = 0.0
+    """The share by which the map's unit may have changed in this step, beyond its usual drift."""
     sightings: Sightings = field(default_factory=Sightings)
     baseline: Baseline | None = None
     inliers: int = 0

@@ -13,7 +13,9 @@ from defeat_ros.odometry.adjustment import Problem, adjust
 LENGTH = 30
 FREE = 7
 """The newest keyframes, which the adjustment moves. The older ones hold its place and scale."""
-_STEP_FREEDOM = 0.1
+_STEP_FREEDOM = 0.05
+_WELL_TRACKED = 150
+"""Tracks with which a frame needs no help from inertia."""
 PATIENCE = 0.25
 """Seconds for which a landmark may be in view and not be found."""
 
@@ -53,6 +55,10 @@ class Landmarks:
     def __getitem__(self, rows: np.ndarray) -> Landmarks:
         return Landmarks(*(getattr(self, column.name)[rows] for column in fields(self)))
 
+    def __setitem__(self, rows: np.ndarray, other: Landmarks) -> None:
+        for column in fields(self):
+            getattr(self, column.name)[rows] = getattr(other, column.name)
+
     def __add__(self, other: Landmarks) -> Landmarks:
         return Landmarks(
             *(np.concatenate([getattr(each, column.name) for each in (self, other)]) for column in fields(self))
@@ -66,7 +72,7 @@ class Landmarks:
 
 def _slack(tracks: int | np.ndarray) -> np.ndarray:
     """Inertia is for frames with few tracks. Where there are many, it would only make the estimate lag."""
-    return np.clip(np.asarray(tracks) / 150, 1, 3)
+    return np.clip(np.asarray(tracks) / _WELL_TRACKED, 1, 3)
 
 
 @dataclass(frozen=True)
@@ -78,9 +84,8 @@ class Coasting:
 
 
 class Window:
-    def __init__(self, landmarks: Landmarks) -> None:
-        self.poses = np.eye(4)[None]
-        self.landmarks = landmarks
+    def __init__(self, landmarks: Landmarks, poses: np.ndarray) -> None:
+        self.landmarks, self.poses = landmarks, poses
 
     def points(self, map_from_camera: np.ndarray, offset: np.ndarray | float = 0.0) -> np.ndarray:
         """(M, 3): each landmark in a camera's frame, times its nearness, so that infinity is no special case."""
@@ -89,6 +94,24 @@ class Window:
         return np.einsum(
             "mij,mj->mi", camera_from_host, np.column_stack([homogeneous(marks.ray + offset), marks.nearness])
         )
+
+    def depth_ratios(self, map_from_camera: np.ndarray) -> np.ndarray:
+        """Each landmark's depth from a camera, over its depth from its host."""
+        return np.maximum(self.points(map_from_camera)[:, 2], 0.05)
+
+    def rehosted(self, rows: np.ndarray, heirs: np.ndarray) -> Landmarks:
+        """Copies of these landmarks, given in other keyframes, with what is known of them as their prior."""
+        marks, every = self.landmarks[rows], np.arange(len(rows))
+        heir_from_host = (rigid.inverse(self.poses)[heirs] @ self.poses[marks.host])[:, :3]
+        points = np.einsum("mij,mj->mi", heir_from_host, np.column_stack([homogeneous(marks.ray), marks.nearness]))
+        z = np.maximum(points[:, 2], 0.05)
+        rays = points[:, :2] / z[:, None]
+        slope = (heir_from_host[:, :2, :2] - rays[:, :, None] * heir_from_host[:, 2:, :2]) / z[:, None, None]
+        marks.seen[every, marks.host], marks.noise[every, marks.host] = marks.ray, 1
+        marks.prior_deviation = np.minimum(3 * marks.deviation, marks.prior_deviation) / z**2
+        marks.prior, marks.nearness = marks.nearness / z, marks.nearness / z
+        marks.ray, marks.shape, marks.host = rays, slope @ marks.shape, heirs
+        return marks
 
     def placing(
         self, rows: np.ndarray, rays: np.ndarray, noise: np.ndarray, focal: float, coasting: Coasting
@@ -122,21 +145,11 @@ class Window:
         self.landmarks.noise[np.arange(len(self.landmarks)), self.landmarks.host] = 0
 
     def _drop_oldest(self) -> None:
-        """Its landmarks move to the next keyframe that saw them, with what is known of them as their prior."""
+        """Its landmarks move to the next keyframe that saw them."""
         marks = self.landmarks
         rows = np.flatnonzero(marks.host == 0)
         marks.missed[rows[~marks.noise[rows].any(1)]] = np.inf
-        heirs = np.maximum((marks.noise[rows] > 0).argmax(1), 1)
-        heir_from_host = (rigid.inverse(self.poses) @ self.poses[0])[heirs, :3]
-        points = np.einsum(
-            "mij,mj->mi", heir_from_host, np.column_stack([homogeneous(marks.ray[rows]), marks.nearness[rows]])
-        )
-        z = np.maximum(points[:, 2], 0.05)
-        rays = points[:, :2] / z[:, None]
-        slope = (heir_from_host[:, :2, :2] - rays[:, :, None] * heir_from_host[:, 2:, :2]) / z[:, None, None]
-        marks.prior_deviation[rows] = np.minimum(3 * marks.deviation[rows], marks.prior_deviation[rows]) / z**2
-        marks.prior[rows] = marks.nearness[rows] = marks.nearness[rows] / z
-        marks.ray[rows], marks.shape[rows], marks.host[rows] = rays, slope @ marks.shape[rows], heirs
+        marks[rows] = self.rehosted(rows, np.maximum((marks.noise[rows] > 0).argmax(1), 1))
         marks.host -= 1
         marks.noise[:, 0] = 0
         marks.seen, marks.noise, self.poses = np.roll(marks.seen, -1, 1), np.roll(marks.noise, -1, 1), self.poses[1:]
@@ -164,10 +177,12 @@ class Window:
             focal,
             self._inertia(scene_depth),
         )
-        widths = [width] * 3 if len(self.poses) > 4 else [2 * width] * 3 + [width] * 5
+        known = marks.information[rows] * nearness**2 > 100
+        # A map that is new, or mostly unmeasured, starts far from its solution.
+        settling = len(self.poses) <= 4 or np.sum(known & marks.current[rows]) < _WELL_TRACKED
+        widths = [2 * width] * 3 + [width] * 5 if settling else [width] * 3
         solution = adjust(problem, self.poses, min(FREE, len(self.poses) - 1), widths)
         # While a single keyframe is fixed, nothing holds the unit. The landmarks already measured keep theirs.
-        known = marks.information[rows] * nearness**2 > 100
         growth = float(np.median(solution.nearness[known] / nearness[known])) if known.sum() > 20 else 1.0
         if len(self.poses) > FREE + 1 or not 0.2 < growth < 5:
             growth = 1.0

@@ -11,6 +11,7 @@ import numpy as np
 from tqdm import tqdm
 
 from defeat_ros.data import Frame
+from defeat_ros.geometry import rigid
 from defeat_ros.geometry.camera import Camera
 from defeat_ros.messages.camera_stream import camera_messages
 from defeat_ros.messages.images import encode_image
@@ -19,6 +20,8 @@ from defeat_ros.messages.store import header
 from defeat_ros.rendering import sensor, worlds
 
 _START = 1_000_000_000 * 10**9
+_SHUTTER = 0.014
+"""Seconds."""
 
 
 class Shot(NamedTuple):
@@ -37,15 +40,21 @@ class Drive:
     indoors: bool = False
     traffic: bool = False
     camera: Camera = Camera(640, 256, 400.0, 400.0, 319.5, 115.5)  # noqa: RUF009
+    hurried: bool = False
+    """With motion blur; indoors also at 10 Hz and 1 m/s, between bare walls."""
 
     def __iter__(self) -> Iterator[Shot]:
         rng = np.random.default_rng(self.seed)
-        period = 0.05 if self.indoors else 0.1
-        scene, poses = (
-            worlds.room(rng, self.frames, 0.04) if self.indoors else worlds.street(rng, self.frames, 0.8, self.traffic)
-        )
+        period = 0.05 if self.indoors and not self.hurried else 0.1
+        if self.indoors:
+            scene, poses = worlds.room(rng, self.frames, *((0.1, 0.15) if self.hurried else (0.04, 1.0)))
+        else:
+            scene, poses = worlds.street(rng, self.frames, 0.8, self.traffic)
         for index, pose in enumerate(poses):
             rgb, depth = scene.render(self.camera, pose, index * period)
+            if self.hurried:
+                turn = rigid.to_step(rigid.inverse(poses[max(index - 1, 0)]) @ pose)[3:]
+                rgb = sensor.blurred(rgb, self.camera, turn * _SHUTTER / period)
             rgb = sensor.by_night(rgb, depth, self.camera, rng) if self.night else sensor.by_day(rgb, rng)
             yield Shot(Frame(rgb, _START + round(index * period * 1e9), self.camera), depth, pose)
 

@@ -150,11 +150,14 @@ def _car(build: _Builder, centre: np.ndarray, heading: float, paints: list[int],
     build.box(centre + _UP * size[2], heading, size * [0.6, 0.9, 0.65], paints, 12, speed)
 
 
-def room(rng: np.random.Generator, frames: int, step: float) -> tuple[Scene, list[np.ndarray]]:
-    """A walk round a furnished room with nearly plain walls, looking about. `step` is metres a frame."""
+def room(rng: np.random.Generator, frames: int, step: float, grain: float = 1.0) -> tuple[Scene, list[np.ndarray]]:
+    """A walk round a furnished room with nearly plain walls, looking about. `step` is metres a frame.
+
+    `grain` scales the texture of the walls, the floor and the furniture.
+    """
     build = _Builder(rng)
-    plaster = build.paint(2, lambda: build.grain(textures.colour(rng, 150, 220, 10), 0.015))
-    surfaces = build.paint(4, lambda: build.grain(textures.colour(rng, 50, 200), rng.uniform(0.03, 0.2)))
+    plaster = build.paint(2, lambda: build.grain(textures.colour(rng, 150, 220, 10), grain * 0.015))
+    surfaces = build.paint(4, lambda: build.grain(textures.colour(rng, 50, 200), grain * rng.uniform(0.03, 0.2)))
     things = build.paint(6, lambda: textures.collage(rng, TEXTURE_SIDE, int(rng.integers(100, 1200))))
     size = rng.uniform([6, 5, 2.5], [10, 8, 3.2])
     build.box(np.zeros(3), 0, size, plaster, 4)
