@@ -101,9 +101,14 @@ class Motion:
     """The median over the inliers, in input pixels."""
 
     @property
+    def has_unit(self) -> bool:
+        """False while a source of metres has no good value. A length could then only be mistaken for metres."""
+        return self.metric or self.scale_source == "none"
+
+    @property
     def is_mappable(self) -> bool:
         """Whether the pose rests on tracks, and is in the unit that the whole trajectory has."""
-        return self.state is State.TRACKING and (self.metric or self.scale_source == "none")
+        return self.state is State.TRACKING and self.has_unit
 
     @property
     def at_origin(self) -> bool:

@@ -21,6 +21,8 @@ from defeat_ros.networks.keypoint_net import KeypointNet
 from defeat_ros.runtime.base import Runtime
 from defeat_ros.settings import Settings
 
+_LEAST_CONTRAST = 2.0
+
 
 @dataclass(frozen=True)
 class Observation:
@@ -33,6 +35,11 @@ class Observation:
     keypoints: Future[Keypoints | None]
     estimate: Future[Estimate]
     seconds: dict[str, float]
+
+    @functools.cached_property
+    def blank(self) -> bool:
+        """The networks answer whatever they are shown, but such a view holds neither depth nor motion."""
+        return bool(self.small[::4, ::4, 1].std() < _LEAST_CONTRAST)
 
 
 @contextlib.contextmanager

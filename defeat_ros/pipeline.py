@@ -30,7 +30,6 @@ from defeat_ros.runtime import create_runtime
 from defeat_ros.settings import Settings
 
 log = logging.getLogger(__name__)
-_LEAST_CONTRAST = 2.0
 _NO_KEYPOINTS = Keypoints.untracked(np.zeros((0, 2)), np.zeros(0), np.zeros((0, 0)))
 _Basis = tuple[str, str, float]
 """What a trajectory rests on: the camera's frame, the source of scale, and the camera's height."""
@@ -72,6 +71,7 @@ class Perception:
         self._mask = to_grey(read_picture(Path(settings.camera.mask))) if settings.camera.mask else None
         self.layout = functools.lru_cache(maxsize=2)(self._lay_out)
         self._pools = ThreadpoolController()
+        self._prepared: tuple[Camera | None, Size, Output] | None = None
         self.reset()
 
     def reset(self) -> None:
@@ -104,20 +104,24 @@ class Perception:
                 return Failure(seen.frame, one_line(error))
 
         waiting: Observation | None = None
-        prepared = None
         for frame in frames:
-            if prepared != (frame.camera, frame.size):
-                prepared = frame.camera, frame.size
-                self.prepare(frame, wanted)
+            self.prepare(frame, wanted)
             earlier, waiting = waiting, self._observe(frame, wanted)
             if earlier:
                 yield conclude(earlier)
         if waiting:
             yield conclude(waiting)
 
-    def prepare(self, frame: Frame, wanted: Output = Output.ALL) -> None:
-        """Compile the networks for frames like this one, which would otherwise stall the first that needs each."""
+    def prepare(self, frame: Frame, wanted: Output = Output.ALL) -> bool:
+        """Compile the networks for frames like this one, which would otherwise stall the first that needs each.
+
+        False if the latest call did so already.
+        """
+        if (kind := (frame.camera, frame.size, wanted)) == self._prepared:
+            return False
         self._observer.prepare(_possible(wanted, frame), self.layout(frame.camera, frame.size), self.settings)
+        self._prepared = kind
+        return True
 
     @property
     def may_be_metric(self) -> bool:
@@ -219,7 +223,7 @@ class Perception:
             values, metric = 1 / nearness, self.model.card.is_metric_for(layout.camera)
         if metric:
             values[values > self.settings.depth.max_range] = np.inf
-        blind = _is_blank(seen.small) or (motion is not None and motion.state is State.LOST)
+        blind = seen.blank or (motion is not None and motion.state is State.LOST)
         values[~layout.small_usable | blind] = np.nan
         return Depth(values, seen.small, layout.small_camera, metric)
 
@@ -228,19 +232,14 @@ def _possible(wanted: Output, frame: Frame) -> Output:
     return wanted if frame.camera else wanted & (Output.KEYPOINTS | Output.FEATURES)
 
 
-def _is_blank(rgb: np.ndarray) -> bool:
-    """The networks answer whatever they are shown, but such a view holds neither depth nor motion."""
-    return bool(rgb[::4, ::4, 1].std() < _LEAST_CONTRAST)
-
-
 def _estimate_or_stand_in(seen: Observation, previous: _Previous | None) -> Callable[[], Estimate]:
     """If the network fails while tracking is under way, the previous depth keeps the map whole for the next frame."""
-    future, blank = seen.estimate, _is_blank(seen.small)
+    future = seen.estimate
     stand_in = previous.estimate.nearness if previous else None
 
     def estimate() -> Estimate:
         if stand_in is not None and future.exception():
             return Estimate(stand_in, None, None)
-        return replace(future.result(), code=None) if blank else future.result()
+        return replace(future.result(), code=None) if seen.blank else future.result()
 
     return estimate

@@ -118,7 +118,7 @@ def test_any_raw_image_is_decoded_or_refused(encoding, width, height, step, leng
 def test_a_picture_that_is_cut_short_is_refused(suffix, share):
     payload = cv2.imencode(suffix, np.random.default_rng(0).integers(256, size=(64, 64, 3), dtype=np.uint8))[1]
     with pytest.raises(InputError):
-        ImageDecoder()(compressed(payload[: int(share * len(payload))], suffix))
+        CameraStream(Settings()).decode(compressed(payload[: int(share * len(payload))], suffix), 0)
 
 
 def test_a_large_jpeg_is_decoded_smaller_under_its_own_calibration():
@@ -146,7 +146,8 @@ def test_images_agree_with_cv_bridge():
 
 
 def test_the_payload_wins_over_the_format_string():
-    np.testing.assert_array_equal(ImageDecoder()(compressed(cv2.imencode(".png", RGB[..., ::-1])[1], "jpeg")), RGB)
+    message = compressed(cv2.imencode(".png", RGB[..., ::-1])[1], "jpeg")
+    np.testing.assert_array_equal(CameraStream(Settings()).decode(message, 0).rgb, RGB)
 
 
 def huge_png():
@@ -170,7 +171,7 @@ def huge_png():
 )
 def test_a_bad_image_is_refused_with_its_cause(message, cause):
     with pytest.raises(InputError, match=cause):
-        ImageDecoder()(message)
+        CameraStream(Settings()).decode(message, 0)
 
 
 def test_depth_encodings_give_metres():

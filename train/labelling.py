@@ -73,7 +73,7 @@ def write_clip(
             stretch, fault = stretch + 1, result.reason
             continue
         frame, number = result.frame, len(rows)
-        assert frame.camera and result.depth
+        assert frame.camera and result.depth and result.motion
         layout = layout or perception.layout(frame.camera, frame.size)
         step, scale = perception.ego_motion.step, perception.ego_motion.scale
         if step.state is State.STARTING:
@@ -82,7 +82,7 @@ def write_clip(
         keyframes += step.baseline is not None
         gap = (frame.stamp - stamp) / 1e9
         stretch += step.state is not State.TRACKING or gap > max(0.5, 5 * period)
-        trusted = step.state is State.TRACKING and keyframes >= _SETTLING and (scale.metric or scale.source == "none")
+        trusted = result.motion.is_mappable and keyframes >= _SETTLING
         pose = pose @ rigid.scaled(rigid.inverse(last) @ step.map_from_camera, scale.unit)
         stamp, last, period = frame.stamp, step.map_from_camera, min(period, gap) if gap > 0 else period
 

@@ -58,6 +58,10 @@ class Camera:
     def is_pinhole(self) -> bool:
         return not (self.fisheye or self.distortion)
 
+    def coefficients(self, count: int) -> tuple[float, ...]:
+        """The distortion, filled up with zeros."""
+        return (*self.distortion, *[0.0] * count)[:count]
+
     def resized(self, size: Size) -> Camera:
         """The same view, resampled to another size."""
         cx, cy = rescale_pixels(np.array([self.cx, self.cy]), self.size, size).tolist()
@@ -104,7 +108,7 @@ class Camera:
             gain = angle * np.polyval([*self.distortion[::-1], 1], angle**2) / radius
             x, y = x * gain, y * gain
         elif self.distortion:
-            k1, k2, p1, p2, k3, k4, k5, k6 = (*self.distortion, *[0.0] * 8)[:8]
+            k1, k2, p1, p2, k3, k4, k5, k6 = self.coefficients(8)
             r2 = x * x + y * y
             gain = (1 + r2 * (k1 + r2 * (k2 + r2 * k3))) / (1 + r2 * (k4 + r2 * (k5 + r2 * k6)))
             x, y = (

@@ -92,8 +92,7 @@ def encode_camera(head: Message, camera: Camera) -> Message:
     model, count = ("plumb_bob", 5) if len(camera.distortion) <= 5 else ("rational_polynomial", 8)
     if camera.fisheye:
         model, count = "equidistant", 4
-    d = (*camera.distortion, *[0.0] * count)[:count]
-    fields = vars(_info(camera.size, model, d, camera.matrix, camera.matrix @ np.eye(3, 4)))
+    fields = vars(_info(camera.size, model, camera.coefficients(count), camera.matrix, camera.matrix @ np.eye(3, 4)))
     roi = make("sensor_msgs/msg/RegionOfInterest", 0, 0, 0, 0, False)
     return make(CAMERA_INFO, header=head, r=np.eye(3).ravel(), **fields | {"roi": roi})
 

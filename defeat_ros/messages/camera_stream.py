@@ -42,10 +42,14 @@ def choose_image_topic(topics: dict[str, str], wanted: str) -> str:
     return cameras[0]
 
 
+def info_topics(topics: dict[str, str]) -> list[str]:
+    """Those that may hold a camera's calibration. A depth image's, such as ours, is not one."""
+    return [name for name, kind in topics.items() if kind == CAMERA_INFO and "depth/" not in name]
+
+
 def choose_info_topic(topics: dict[str, str], image_topic: str) -> str:
     """The one beside the image topic; failing that, the only one there is, if it is in a namespace above."""
-    beside = info_topic_beside(image_topic)
-    infos = [name for name, kind in topics.items() if kind == CAMERA_INFO and "depth/" not in name]
+    beside, infos = info_topic_beside(image_topic), info_topics(topics)
     is_ours = len(infos) == 1 and image_topic.startswith(infos[0].removesuffix("camera_info"))
     return infos[0] if is_ours and beside not in topics else beside
 

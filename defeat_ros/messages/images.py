@@ -68,8 +68,7 @@ class ImageDecoder:
         self._bits, self._recent = 0, deque[int](maxlen=3)
 
     def __call__(self, message: Message) -> np.ndarray:
-        if message.__msgtype__ == COMPRESSED_IMAGE:
-            return self.from_file(message.data, message.format)
+        """A raw Image."""
         check_size((message.width, message.height))
         encoding = message.encoding.strip().lower()
         if encoding in _PACKED_YUV and message.width % 2 == 0:

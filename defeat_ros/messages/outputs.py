@@ -54,10 +54,14 @@ class Encoder:
         """Where in the fixed frame the base is when a trajectory starts, if not at the origin."""
         self._keypoints: Keypoints | None = None
 
+    @property
+    def offered(self) -> set[str]:
+        return {topic for topic in TOPICS if topic != "/tf" or self.settings.odometry.publish_tf}
+
     def __call__(self, result: Result, topics: Container[str] = TOPICS) -> Iterator[tuple[str, Message]]:
         """Builds only the messages on `topics`. Those that a robot acts on come first."""
         for topic, build in self._builders(result).items():
-            if topic in topics:
+            if topic in topics and topic in self.offered:
                 yield topic, build()
 
     def _builders(self, result: Result) -> dict[str, Callable[[], Message]]:
@@ -72,8 +76,7 @@ class Encoder:
             builders["odom"] = lambda: encode_odometry(
                 frame.stamp, base.link, base.pose_covariance, base.twist, base.twist_covariance
             )
-            if self.settings.odometry.publish_tf:
-                builders["/tf"] = lambda: encode_links(frame.stamp, [for_tf(base.link, self._frames)])
+            builders["/tf"] = lambda: encode_links(frame.stamp, [for_tf(base.link, self._frames)])
             builders["path"] = lambda: store.make(store.PATH, fixed, self._path.items)
         if depth:
             prefix = "depth" if depth.metric else "relative_depth"

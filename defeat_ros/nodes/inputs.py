@@ -13,7 +13,7 @@ from rclpy.node import Node
 from defeat_ros.data import Frame
 from defeat_ros.errors import InputError
 from defeat_ros.messages import store
-from defeat_ros.messages.camera_stream import CameraStream, choose_image_topic, choose_info_topic
+from defeat_ros.messages.camera_stream import CameraStream, choose_image_topic, choose_info_topic, info_topics
 from defeat_ros.messages.store import Message, deserialise
 from defeat_ros.nodes.transport import MatchedSubscription, every, published_topics
 from defeat_ros.settings import Settings
@@ -84,7 +84,7 @@ class CameraInput:
         return self._silence if time.monotonic() - self._heard > _SILENCE else ""
 
     def _refresh(self) -> None:
-        others: set[str] = set()
+        others: list[str] = []
         # A calibration from elsewhere serves only until the camera's own appears.
         settled = resolve(self._node, self._stream.info_topic) in self._calibrations.latest
         if self._image is None or not settled or self.waiting:
@@ -97,7 +97,7 @@ class CameraInput:
                 self._info_topic = resolve(self._node, named)
             except InputError as error:
                 self._silence = self._silence if self._image else f"waiting for the camera: {error}"
-                others = {name for name in topics if topics[name] == store.CAMERA_INFO and "depth/" not in name}
+                others = info_topics(topics)
         self._calibrations.follow({self._info_topic, *others})
         if self._image:
             self._image.refresh()

@@ -70,7 +70,6 @@ class Stage:
         self._worker: threading.Thread | None = None
         self._taken: int | None = None
         self._latest: int | None = None
-        self._prepared: object = None
         self._stale, self._reported, self._moving = 0, "", False
 
         self._camera = CameraInput(node, settings, self._join() if name == "odometry" else self._post)
@@ -134,13 +133,10 @@ class Stage:
     def _process(self, job: _Job) -> None:
         frame = self._decode(job)
         self._perception.settings = self._encode.settings = self.settings
-        if self._prepared != (frame.camera, frame.size):
-            # Compiling takes seconds. Afterwards, a newer frame is the better one to begin with.
-            self._perception.prepare(frame, self._outputs)
-            self._prepared = frame.camera, frame.size
-            if newer := self._mailbox.take(wait=False):
-                self._health.dropped += 1
-                job, frame = newer, self._decode(newer)
+        # Compiling takes seconds. Afterwards, a newer frame is the better one to begin with.
+        if self._perception.prepare(frame, self._outputs) and (newer := self._mailbox.take(wait=False)):
+            self._health.dropped += 1
+            job, frame = newer, self._decode(newer)
         self._stale = self._stale + 1 if is_stale(frame.stamp, self._latest) else 0
         if self._stale > _MOST_STALE:
             raise InputError(STALE)
@@ -154,11 +150,9 @@ class Stage:
         self._answer(job, frame)
 
     def _answer(self, job: _Job, frame: Frame) -> None:
-        topics = {
-            topic for topic, outlet in self._outlets.items() if outlet.get_subscription_count() > (topic == "/tf")
-        }
-        if not self._encode.settings.odometry.publish_tf:
-            topics.discard("/tf")
+        offered = self._outlets.keys() & self._encode.offered
+        # We listen to /tf ourselves.
+        topics = {topic for topic in offered if self._outlets[topic].get_subscription_count() > (topic == "/tf")}
         wanted = functools.reduce(operator.or_, (TOPICS[topic].needs for topic in topics), Output.NONE)
         # Keypoints and depth owe their scale to the odometry. Once begun, a trajectory is not given up.
         self._moving |= Output.MOTION in self._outputs and bool(wanted & ~Output.FEATURES)

@@ -71,8 +71,7 @@ class EgoMotion:
         track_ids, points = np.full_like(keypoints.track_ids, -1), np.full_like(keypoints.points, np.nan)
         tracked = seen.keypoints >= 0
         track_ids[seen.keypoints[tracked]] = seen.ids[tracked] % 2**31
-        # While a source of metres has no good value, a length could only be mistaken for metres.
-        if self.scale.metric or self.scale.source == "none":
+        if self._latest and self._latest[1].has_unit:
             placed = tracked & seen.measured
             points[seen.keypoints[placed]] = (
                 homogeneous(seen.rays[placed]) * self.scale.unit / seen.nearness[placed, None]

@@ -33,7 +33,7 @@ def nearby_neighbours(
     ours, theirs = np.argsort(first_xy[:, 0]), np.argsort(second_xy[:, 0])
     first, second, xs, other_xs = first[ours], second[theirs], first_xy[ours, 0], second_xy[theirs, 0]
     nearest, best = np.zeros(len(first), int), np.full(len(first), -np.inf, np.float32)
-    best_of_theirs = np.full(len(second) + 1, -np.inf, np.float32)
+    best_of_theirs = np.full(max(len(second), 1), -np.inf, np.float32)
     for start in range(0, len(first), _STRIP):
         rows = slice(start, start + _STRIP)
         low, high = np.searchsorted(other_xs, [xs[start] - reach, xs[rows][-1] + reach]).tolist()

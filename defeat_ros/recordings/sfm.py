@@ -31,7 +31,7 @@ def _colmap_camera(camera: Camera | None, size: Size, number: int) -> pycolmap.C
         ("PINHOLE", 0) if camera.is_pinhole else ("OPENCV_FISHEYE", 4) if camera.fisheye else ("FULL_OPENCV", 8)
     )
     centre = camera.cx + _HALF_PIXEL, camera.cy + _HALF_PIXEL
-    numbers = [camera.fx, camera.fy, *centre, *(*camera.distortion, *[0.0] * count)[:count]]
+    numbers = [camera.fx, camera.fy, *centre, *camera.coefficients(count)]
     return pycolmap.Camera(
         camera_id=number, model=model, width=size[0], height=size[1], params=numbers, has_prior_focal_length=True
     )
