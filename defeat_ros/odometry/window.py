@@ -14,8 +14,6 @@ LENGTH = 30
 FREE = 7
 """The newest keyframes, which the adjustment moves. The older ones hold its place and scale."""
 _STEP_FREEDOM = 0.05
-_WELL_TRACKED = 150
-"""Tracks with which a frame needs no help from inertia."""
 PATIENCE = 0.25
 """Seconds for which a landmark may be in view and not be found."""
 
@@ -72,7 +70,7 @@ class Landmarks:
 
 def _slack(tracks: int | np.ndarray) -> np.ndarray:
     """Inertia is for frames with few tracks. Where there are many, it would only make the estimate lag."""
-    return np.clip(np.asarray(tracks) / _WELL_TRACKED, 1, 3)
+    return np.clip(np.asarray(tracks) / 150, 1, 3)
 
 
 @dataclass(frozen=True)
@@ -177,12 +175,10 @@ class Window:
             focal,
             self._inertia(scene_depth),
         )
-        known = marks.information[rows] * nearness**2 > 100
-        # A map that is new, or mostly unmeasured, starts far from its solution.
-        settling = len(self.poses) <= 4 or np.sum(known & marks.current[rows]) < _WELL_TRACKED
-        widths = [2 * width] * 3 + [width] * 5 if settling else [width] * 3
+        widths = [width] * 3 if len(self.poses) > 4 else [2 * width] * 3 + [width] * 5
         solution = adjust(problem, self.poses, min(FREE, len(self.poses) - 1), widths)
         # While a single keyframe is fixed, nothing holds the unit. The landmarks already measured keep theirs.
+        known = marks.information[rows] * nearness**2 > 100
         growth = float(np.median(solution.nearness[known] / nearness[known])) if known.sum() > 20 else 1.0
         if len(self.poses) > FREE + 1 or not 0.2 < growth < 5:
             growth = 1.0
