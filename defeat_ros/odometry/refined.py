@@ -26,6 +26,8 @@ _AGILITY = 0.25
 """In a second, velocity changes by about this share of the speed, and of 0.7 scene depths a second."""
 _HOLD_THE_UNIT, _SLIP = 60, 0.15
 """With fewer measured landmarks than this, a keyframe may change the map's unit by up to about this share."""
+_FALSE_PARALLAX = 0.04
+"""What blur and a rolling shutter feign in a turn of 1 rad/s. Keyframes made for it would bend the map."""
 _NO_ROWS = np.zeros(0, int)
 
 
@@ -101,6 +103,7 @@ class RefinedOdometry:
         # A few poor tracks can all fall to infinity, and every tolerance on the motion would grow with them.
         nearness = max(float(np.median(tracks.nearness)), 0.7 / last.scene_depth)
         parallax = np.linalg.norm(pose[:3, 3] - window.poses[-1, :3, 3]) * nearness
+        parallax -= _FALSE_PARALLAX * min(1.0, float(np.linalg.norm(self._velocity[3:])))
         is_keyframe = bool(
             parallax > LEAST_PARALLAX or len(tracks.rows) < max(0.6 * self._at_keyframe, 3 * LEAST_INLIERS)
         )
