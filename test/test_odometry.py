@@ -17,6 +17,7 @@ from defeat_ros.messages.poses import decode_link, decode_pose
 from defeat_ros.odometry.adjustment import Problem, adjust
 from defeat_ros.odometry.matching import nearby_neighbours
 from defeat_ros.odometry.refined import RefinedOdometry
+from defeat_ros.odometry.scale import Scale, ScaleSources
 from defeat_ros.odometry.types import View
 from defeat_ros.pictures import pack
 from defeat_ros.rendering.drive import Drive
@@ -245,7 +246,7 @@ def test_a_walk_indoors(perceive):
 
 @pytest.mark.parametrize("seed", [100, 106])
 def test_a_map_that_begins_inside_out_is_turned_right(metric, seed):
-    """The learnt depth has near and far swapped, so only the tracks can tell. Unmended, these end 23° and 12° off."""
+    """The learnt depth has near and far swapped, so only the tracks can tell."""
     shots = list(Drive(frames=16, seed=seed, indoors=True, camera=Camera(480, 360, 500.0, 500.0, 239.5, 179.5)))
     odometry, steps = RefinedOdometry(), []
     for frame, depth, _ in shots:
@@ -255,7 +256,9 @@ def test_a_map_that_begins_inside_out_is_turned_right(metric, seed):
         steps.append(odometry(view, lambda: None))
     ours, truth = steps[-1].map_from_camera, true_poses(shots)[-1]
     assert np.degrees(rigid.angle(rigid.inverse(truth) @ ours)) < 1 and ours[:3, 3] @ truth[:3, 3] > 0
-    assert max(step.slip for step in steps) > 0.25, "metres must be measured anew"
+    scale = Scale("model")
+    scale.update(next(step for step in steps if step.mended), ScaleSources(metric_model=True))
+    assert not scale.metric, "metres must be measured anew"
 
 
 @pytest.mark.parametrize(("distortion", "fisheye"), [((0.15, 0.05, 0.002, -0.001), False), ((0.5, 0.15), True)])

@@ -81,7 +81,7 @@ def write_clip(
             keyframes, last = 0, step.map_from_camera
         keyframes += step.baseline is not None
         gap = (frame.stamp - stamp) / 1e9
-        stretch += step.state is not State.TRACKING or gap > max(0.5, 5 * period)
+        stretch += step.state is not State.TRACKING or step.mended or gap > max(0.5, 5 * period)
         trusted = result.motion.is_mappable and keyframes >= _SETTLING
         pose = pose @ rigid.scaled(rigid.inverse(last) @ step.map_from_camera, scale.unit)
         stamp, last, period = frame.stamp, step.map_from_camera, min(period, gap) if gap > 0 else period

@@ -104,7 +104,7 @@ class DepthFilter:
     def __call__(self, nearness: np.ndarray, rgb: np.ndarray, camera: Camera, step: Step) -> np.ndarray:
         """Depth in the map's unit, from DispNet's inverse depth and the rectified picture, as `camera` sees them."""
         grey, logarithm, weight = to_grey(rgb), _corrected(nearness, camera, step), np.ones_like(nearness)
-        memory, renew = self._memory if step.inliers else None, True
+        memory, renew = self._memory if step.inliers and not step.mended else None, True
         if memory:
             motion = rigid.inverse(memory.map_from_camera) @ step.map_from_camera
             has_parallax = np.linalg.norm(motion[:3, 3]) > _LEAST_PARALLAX * step.scene_depth

@@ -97,7 +97,7 @@ class RefinedOdometry:
         return step
 
     def _advance(self, view: View, image: np.ndarray, tracks: Tracks, previous: View, last: Step) -> Step:
-        window, pose, baseline = self._window, tracks.map_from_camera, None
+        window, pose, baseline, mended = self._window, tracks.map_from_camera, None, None
         motion = rigid.inverse(last.map_from_camera) @ pose
         covariance = tracks.covariance * max(tracks.error / PIXEL_NOISE, 0.3) ** 2
         # A few poor tracks can all fall to infinity, and every tolerance on the motion would grow with them.
@@ -134,7 +134,8 @@ class RefinedOdometry:
             map_from_learnt=map_from_learnt,
             disagreement=disagreement,
             drifts=is_keyframe,
-            slip=_SLIP * unheld if self._window is window else 2 * _SLIP,
+            slip=_SLIP * (2 if mended else unheld),
+            mended=bool(mended),
             sightings=sightings,
             baseline=baseline,
             inliers=len(tracks.rows),

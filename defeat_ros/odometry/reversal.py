@@ -32,10 +32,8 @@ def turned_right(window: Window, tracks: Tracks, learnt: np.ndarray, focal: floa
 
     `tracks` are those of the newest keyframe, and `learnt` is the network's nearness for each.
     """
-    newest, own = (
-        len(window.poses) - 1,
-        (window.landmarks.nearness / window.depth_ratios(window.poses[-1]))[tracks.rows],
-    )
+    newest = len(window.poses) - 1
+    own = (window.landmarks.nearness / window.depth_ratios(window.poses[newest]))[tracks.rows]
     like_learnt = np.cov(own, learnt)[0, 1] >= _SUSPECT * own.std() * learnt.std()
     if like_learnt and tracks.width < _POOR_FIT and newest > 3:
         return None

@@ -95,6 +95,8 @@ class Step:
     """False if the next frame is placed against the same keyframes, so that this frame's error is not inherited."""
     slip: float = 0.0
     """The share by which the map's unit may have changed in this step, beyond its usual drift."""
+    mended: bool = False
+    """Whether the map has just been found to be inside out, so that the latest poses and depths were wrong."""
     sightings: Sightings = field(default_factory=Sightings)
     baseline: Baseline | None = None
     inliers: int = 0
