@@ -4,19 +4,23 @@ from __future__ import annotations
 
 import contextlib
 import logging
+from collections import deque
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
 
-from defeat_ros.data import Result
+from defeat_ros.data import Depth, Result
 from defeat_ros.geometry import rigid
 from defeat_ros.geometry.camera import ray_grid
+from defeat_ros.geometry.images import sample
 
 log = logging.getLogger(__name__)
 _VOXEL, _REACH, _EDGE = 0.015, 2.5, 0.08
 """A voxel's side and the farthest point, over the median depth; and the largest relative step between pixels."""
-_LEAST_FRAMES = 2
+_LEAST_FRAMES = 3
+_STRIDE, _STRIDES, _AGREEMENT = 0.05, 4, 0.03
+"""A frame is checked against the one this many strides back, each this share of the median depth, to this share."""
 _VERTEX = np.dtype([("position", "<f4", 3), ("colour", "u1", 3)])
 _SPAN = 1 << 21
 
@@ -46,10 +50,18 @@ class _Voxels:
         return self._parts[0][1]
 
 
+def _contradicted(points: np.ndarray, start_from_camera: np.ndarray, depth: Depth) -> np.ndarray:
+    """Which points another view shows at another depth. The sky and smeared edges fail this, as they have no place."""
+    points = rigid.apply(rigid.inverse(start_from_camera), points)
+    pixels = depth.camera.pixels(points[:, :2] / np.maximum(points[:, 2:], 1e-6))
+    differs = np.abs(sample(depth.values, pixels) - points[:, 2]) > _AGREEMENT * points[:, 2]
+    return differs & depth.camera.contains(pixels) & (points[:, 2] > 0)
+
+
 @contextlib.contextmanager
 def cloud_file(path: Path) -> Iterator[Callable[[Result], None]]:
     """Give it the results of one trajectory. The cloud is in that trajectory's frame and unit."""
-    voxels, unit = _Voxels(), "none"
+    voxels, unit, earlier = _Voxels(), "none", deque[tuple[np.ndarray, Depth]](maxlen=_STRIDES)
 
     def add(result: Result) -> None:
         nonlocal unit
@@ -61,14 +73,18 @@ def cloud_file(path: Path) -> Iterator[Callable[[Result], None]]:
             return
         median = float(np.nanmedian(values))
         kept = (values < _REACH * median) & (np.hypot(*np.gradient(values)) < _EDGE * values)
-        points = rigid.apply(motion.start_from_camera, ray_grid(depth.camera)[kept] * values[kept, None])
-        voxels.add(points, depth.rgb[kept], median)
+        pose = motion.start_from_camera
+        points = rigid.apply(pose, ray_grid(depth.camera)[kept] * values[kept, None])
+        agreed = ~_contradicted(points, *earlier[0]) if earlier else slice(None)
+        voxels.add(points[agreed], depth.rgb[kept][agreed], median)
+        if not earlier or np.linalg.norm((pose - earlier[-1][0])[:3, 3]) > _STRIDE * median:
+            earlier.append((pose, depth))
 
     yield add
     sums = voxels.sums()
     sums = sums[sums[:, 6] >= _LEAST_FRAMES]
     if not len(sums):
-        log.warning("%s is empty: no frame had both depth and a tracked pose in the trajectory's unit", path.name)
+        log.warning("%s is empty: too few frames had depth and a tracked pose in the trajectory's unit", path.name)
     vertices = np.empty(len(sums), _VERTEX)
     vertices["position"], vertices["colour"] = np.split(sums[:, :6] / sums[:, 6:], 2, 1)
     properties = [f"float {name}" for name in "xyz"] + [f"uchar {name}" for name in ("red", "green", "blue")]
