@@ -136,7 +136,8 @@ def test_the_video_and_the_fused_cloud(out, shots):
     points = np.frombuffer(body, [("position", "<f4", 3), ("colour", "u1", 3)])["position"]
     assert f"element vertex {len(points)}".encode() in head and b"unit: metres" in head and len(points) > 3000
     camera_from_start = rigid.inverse(shots[10].world_from_camera) @ shots[0].world_from_camera
-    assert depth_error(seen := rigid.apply(camera_from_start, points), shots[10]) < 0.1
+    seen = rigid.apply(camera_from_start, points)
+    assert depth_error(seen, shots[10]) < 0.1
     seen, camera = seen[seen[:, 2] > 1], shots[10].frame.camera
     pixels = camera.pixels(seen[:, :2] / seen[:, 2:])
     in_the_sky = ~np.isfinite(sample(shots[10].depth, pixels)) & camera.contains(pixels)
