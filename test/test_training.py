@@ -40,6 +40,17 @@ from defeat_train.view_pairs import SIDE, scene_pair
 CPU = torch.device("cpu")
 SMALL = Camera(320, 128, 200.0, 200.0, 159.5, 57.5)
 DEFEAT = [sys.executable, "-m", "defeat_ros"]
+STEP_CLOCK = """
+import types
+from defeat_ros.cli import main
+from defeat_train import trainer
+
+steps, descend = [], trainer.Optimiser.descend
+trainer.Optimiser.descend = lambda *arguments: steps.append(descend(*arguments))
+main.time = trainer.time = types.SimpleNamespace(monotonic=lambda: 0.3 * len(steps))
+exit(main.main())
+"""
+"""The command, with a clock that counts steps, so that a busy machine learns as much as an idle one."""
 
 
 @pytest.fixture(scope="module")
@@ -191,7 +202,9 @@ def test_a_collapsed_model_is_not_kept(clip, tmp_path, monkeypatch):
 
 def test_training_resumes_after_a_kill_and_gives_a_metric_model(small_bag, tmp_path):
     command = [
-        *DEFEAT,
+        sys.executable,
+        "-c",
+        STEP_CLOCK,
         "train",
         small_bag,
         "--out",
