@@ -8,6 +8,8 @@ EXTRAS = {
     "pycolmap": "sfm",
     "onnx": "export",
     "onnxscript": "export",
+    "av": "video",
+    "transformers": "depth",
 }
 """The extra that brings each optional library."""
 
