@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import fcntl
+import os
 import shutil
 import time
 from collections.abc import Iterable, Iterator
@@ -25,6 +27,26 @@ def _is_ours(folder: Path) -> bool:
 def partial_folder(path: Path) -> Path:
     """Where the output for `path` grows."""
     return path.resolve().with_name(f"{path.resolve().name}.partial")
+
+
+@contextlib.contextmanager
+def claim_output(path: Path) -> Iterator[None]:
+    """Keeps other commands out of `path`. The claim ends with the process, however that ends."""
+    lock = path.resolve().with_name(f".{path.resolve().name}.lock")
+    busy = OutputError(f"another defeat command is writing to {path}: wait for it, or choose another --out")
+    lock.parent.mkdir(parents=True, exist_ok=True)
+    with lock.open("a") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise busy from None
+        # The holder may have ended, and removed this very file, between our opening and our locking it.
+        if not (lock.exists() and os.path.samestat(lock.stat(), os.fstat(file.fileno()))):
+            raise busy
+        try:
+            yield
+        finally:
+            lock.unlink(missing_ok=True)
 
 
 def check_output(path: Path, overwrite: bool, inputs: Iterable[Path]) -> None:
@@ -73,17 +95,15 @@ def finish_output(path: Path) -> None:
 
 @contextlib.contextmanager
 def output_folder(path: Path, overwrite: bool, inputs: Iterable[Path], settings: Settings) -> Iterator[Path]:
-    check_output(
-        path,
-        overwrite,
-        [*inputs, *(Path(name) for name in (settings.model, settings.keypoint_weights) if Path(name).exists())],
-    )
-    if partial_folder(path).exists() and not overwrite:
-        raise OutputError(f"{partial_folder(path)} holds unfinished work: choose another --out, or add --overwrite")
-    partial = begin_output(path, settings)
-    try:
-        yield partial
-    except BaseException:
-        shutil.rmtree(partial)
-        raise
-    finish_output(path)
+    models = [Path(name) for name in (settings.model, settings.keypoint_weights) if Path(name).exists()]
+    with claim_output(path):
+        check_output(path, overwrite, [*inputs, *models])
+        if partial_folder(path).exists() and not overwrite:
+            raise OutputError(f"{partial_folder(path)} holds unfinished work: choose another --out, or add --overwrite")
+        partial = begin_output(path, settings)
+        try:
+            yield partial
+        except BaseException:
+            shutil.rmtree(partial)
+            raise
+        finish_output(path)
