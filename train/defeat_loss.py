@@ -65,10 +65,8 @@ def reprojection(images: Tensor, usable: Tensor, lands: Tensor) -> Reprojection:
     batch, _, _, height, width = images.shape
     target, others = images[:, 0].repeat_interleave(2, 0), images[:, 1:].flatten(0, 1)
     warped, inside = warping.sample(others, lands.flatten(0, 1))
-    if not usable.all():
-        inside &= (
-            warping.sample(usable[:, 1:].reshape(-1, 1, height, width).float(), lands.detach().flatten(0, 1))[0] > 0.99
-        )
+    usable_there = warping.sample(usable[:, 1:].reshape(-1, 1, height, width).float(), lands.detach().flatten(0, 1))[0]
+    inside &= usable_there > 0.99
     errors = torch.where(inside, dissimilarity(warped, target), _OUTSIDE).view(batch, 2, height, width)
     unwarped = dissimilarity(others, target).view(batch, 2, height, width).amin(1, keepdim=True)
     least, which = errors.min(1, keepdim=True)
@@ -124,7 +122,7 @@ def measured_matches(landmarks: Tensor, motions: Tensor, intrinsics: Tensor, siz
     focal, centre = intrinsics[:, None].chunk(2, -1)
     points = warping.move_rays((marks[..., :2] - centre) / focal, marks[..., 2:3], motions)
     landed = points[..., :2] / points[..., 2:].clamp(min=1e-3) * focal + centre
-    inside = ((landed >= 0) & (landed <= landed.new_tensor(size) - 1)).all(-1)
+    inside = ((landed >= 0) & (landed <= warping.constant(size, landed) - 1)).all(-1)
     return Matches(marks[..., :2], landed, inside * (marks[..., 3] > 0).float())
 
 
@@ -134,8 +132,8 @@ def contrastive(features: Tensor, pairs_of_pixels: Matches, size: Size, margins:
     The pixels are those of images of `size`. `margins` are those of the two kinds of negative.
     """
     anchors, matches = pairs_of_pixels.anchors[:, :, None], pairs_of_pixels.landed[:, :, None]
-    (pairs, count), (width, height) = pairs_of_pixels.weight.shape, size
-    anywhere = torch.rand(pairs, count, 5, 2, device=matches.device) * matches.new_tensor([width - 1, height - 1])
+    (pairs, count), width = pairs_of_pixels.weight.shape, size[0]
+    anywhere = torch.rand(pairs, count, 5, 2, device=matches.device) * (warping.constant(size, matches) - 1)
     direction = F.normalize(torch.randn_like(anywhere), dim=-1)
     nearby = matches + direction * (_RING[0] + (_RING[1] - _RING[0]) * torch.rand_like(direction[..., :1]))
 
@@ -145,7 +143,7 @@ def contrastive(features: Tensor, pairs_of_pixels: Matches, size: Size, margins:
     here = read(features[:, 0].repeat_interleave(2, 0), anchors)
     there = read(features[:, 1:].flatten(0, 1), torch.cat([matches, anywhere, nearby], 2))
     distance = (2 - 2 * (here * there).sum(1)).clamp(min=1e-6).sqrt()
-    margin = distance.new_tensor(margins).repeat_interleave(5)
+    margin = warping.constant(margins, distance).repeat_interleave(5)
     each = distance[..., 0] ** 2 / 2 + (F.relu(margin - distance[..., 1:]) ** 2 / 2).mean(-1) * 2
     return _mean_where(each, pairs_of_pixels.weight)
 
@@ -176,7 +174,6 @@ def code_matching(code: Tensor, other: Tensor, lands: Tensor, seen: Tensor) -> T
     ) / CODE_STRIDE - 0.5
     between, inside = warping.sample(other, cells)
     affinity = CODE_SHARPNESS * code.flatten(2).transpose(1, 2) @ other.flatten(2)
-    surprise = affinity.logsumexp(2).view(batch, 1, height, width) - CODE_SHARPNESS * (code * between).sum(
-        1, keepdim=True
-    )
-    return _mean_where(surprise, inside * (F.avg_pool2d(seen[:, None].float(), CODE_STRIDE) > 0.1))
+    right = CODE_SHARPNESS * (code * between).sum(1, keepdim=True)
+    cross_entropy = affinity.logsumexp(2).view(batch, 1, height, width) - right
+    return _mean_where(cross_entropy, inside * (F.avg_pool2d(seen[:, None].float(), CODE_STRIDE) > 0.1))

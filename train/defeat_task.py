@@ -25,6 +25,8 @@ from .triplets import Triplets, triplet
 _MATCHED_SHARE = 4
 """In the `odometry` recipe one sample in this many has neighbours. The cheaper others have only depth labels."""
 _VALIDATION_FRAMES = 24
+_SCALE_RATE = 0.03
+"""How far one sample moves its clip's unit towards its own."""
 
 
 def _floats(images: Tensor) -> Tensor:
@@ -36,6 +38,8 @@ class DeFeatTask(Task):
     net: DeFeatNet
     log_scales: Tensor
     """Of the network's unit in each clip's; it stays 0 for the clips of a metric model."""
+    _in_metres: Tensor
+    """For each clip, bool."""
 
     def __init__(self, model: Model, clips: list[Clip], recipe: str, batch: int, new: bool, feature_loss: bool) -> None:
         super().__init__()
@@ -45,12 +49,9 @@ class DeFeatTask(Task):
         self.learning_rate = (4e-3 if new else 1.5e-3) if self._guided and isinstance(self.net, LiteDeFeat) else 1e-4
         self.metric = self._guided and all(clip.metric for clip in clips if not clip.rendered)
         self._sizes = [model.input_size(clip.camera.size) for clip in clips]
-        self.register_buffer(
-            "log_scales", torch.tensor([0.0 if self._in_metres(clip) else torch.nan for clip in clips])
-        )
-
-    def _in_metres(self, clip: Clip) -> bool:
-        return self.metric and not clip.rendered
+        in_metres = torch.tensor([self.metric and not clip.rendered for clip in clips])
+        self.register_buffer("_in_metres", in_metres, persistent=False)
+        self.register_buffer("log_scales", torch.where(in_metres, 0.0, torch.nan))
 
     def draw(self, rng: np.random.Generator) -> Triplets:
         chosen = [draw_frame(self._clips, False, rng)]
@@ -69,11 +70,8 @@ class DeFeatTask(Task):
         inputs = _floats(torch.cat([batch.inputs[:, 0], batch.inputs[:matched, 1:].flatten(0, 1)]))
         encoding = self.net.encode(inputs)
         inverse_depths = self.net.inverse_depths([each[:count] for each in encoding], batch.intrinsics)
-        order = (
-            torch.cat([torch.arange(matched)[:, None], count + torch.arange(2 * matched).view(-1, 2)], 1)
-            .flatten()
-            .to(inputs.device)
-        )
+        rows = torch.arange(len(inputs), device=inputs.device)
+        order = torch.cat([rows[:matched, None], rows[count:].view(-1, 2)], 1).flatten()
         encoding = [each.index_select(0, order).contiguous(memory_format=torch.channels_last) for each in encoding]
         features, codes = (
             self.net.features(encoding).unflatten(0, (-1, 3)),
@@ -152,10 +150,11 @@ class DeFeatTask(Task):
 
     def _scale_error(self, log_scale: Tensor, clips: Tensor) -> Tensor:
         """Without metres the network may choose its unit for each clip, but must keep to it within the clip."""
-        for number, value in zip(clips.tolist(), log_scale.detach(), strict=True):
-            if not self._in_metres(self._clips[number]):
-                known = self.log_scales[number]
-                self.log_scales[number] = torch.where(known.isnan(), value, known + 0.03 * (value - known))
+        known, zeros = self.log_scales, torch.zeros_like(self.log_scales)
+        samples = zeros.index_add(0, clips, torch.ones_like(log_scale))
+        mean = zeros.index_add(0, clips, log_scale.detach()) / samples
+        moved = torch.where(known.isnan(), mean, known.lerp(mean, 1 - (1 - _SCALE_RATE) ** samples))
+        known.copy_(torch.where(self._in_metres | (samples == 0), known, moved))
         return (log_scale - self.log_scales[clips]).abs().mean()
 
     def validate(self, device: torch.device) -> tuple[dict[str, float], np.ndarray]:

@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from defeat_ros.geometry.warping import sample
+from defeat_ros.geometry.warping import constant, sample
 from defeat_ros.networks.keypoint_net import KeypointNet, gather
 
 CELL = 8
@@ -27,6 +27,10 @@ class Pairs(NamedTuple):
     """(B, 2, 2, H, W): for each view, the x and y at which each pixel appears in the other; NaN if unknown."""
     fundamental: Tensor
     """(B, 3, 3) from pixels of the first view to lines in the second; zero where `lands` is exact."""
+
+
+class ExactPairs(Pairs):
+    """Pairs whose `lands` are all exact. The type tells the host so, without a read from the device."""
 
 
 class Proposals(NamedTuple):
@@ -89,19 +93,24 @@ def policy_surrogate(first: Proposals, second: Proposals, log_match: Tensor, rew
     return total
 
 
+def _are_near(first: Tensor, second: Tensor) -> Tensor:
+    """(B, N, M) of (B, N, 2) and (B, M, 2) pixels. By a matrix product, TF32 would be several pixels off."""
+    return torch.cdist(first, second, compute_mode="donot_use_mm_for_euclid_dist") < RADIUS
+
+
 @torch.no_grad()
 def judge(pairs: Pairs, first: Proposals, second: Proposals) -> tuple[Tensor, Tensor]:
     """Which of the (B, N, M) possible matches are right, and which are surely wrong."""
     here, there = (torch.stack([found.x, found.y], -1).float() for found in (first, second))
     forward = gather(pairs.lands[:, 0], first.x, first.y).nan_to_num(1e4)
     backward = gather(pairs.lands[:, 1], second.x, second.y).nan_to_num(1e4)
-    right = (torch.cdist(forward, there) < RADIUS) & (torch.cdist(here, backward) < RADIUS)
-    exact = (pairs.fundamental == 0).flatten(1).all(1)
-    if exact.all():
+    right = _are_near(forward, there) & _are_near(here, backward)
+    if isinstance(pairs, ExactPairs):
         return right, ~right
-    lines = F.pad(here, (0, 1), value=1) @ pairs.fundamental.transpose(1, 2)
-    lines = lines / lines[..., :2].norm(dim=-1, keepdim=True).clamp(min=1e-12)
-    off_line = (lines @ F.pad(there, (0, 1), value=1).transpose(1, 2)).abs() > RADIUS
+    exact = (pairs.fundamental == 0).flatten(1).all(1)
+    lines = (F.pad(here, (0, 1), value=1)[:, :, None] * pairs.fundamental[:, None]).sum(-1)
+    a, b, c = (lines / lines[..., :2].norm(dim=-1, keepdim=True).clamp(min=1e-12)).chunk(3, -1)
+    off_line = (a * second.x[:, None] + b * second.y[:, None] + c).abs() > RADIUS
     # A pair with no depth at all is judged by the epipolar constraint alone.
     no_depth = pairs.lands.isnan().flatten(1).all(1)
     right = torch.where(no_depth[:, None, None], ~off_line, right)
@@ -111,7 +120,8 @@ def judge(pairs: Pairs, first: Proposals, second: Proposals) -> tuple[Tensor, Te
 def repeatability(heat: Tensor, other: Tensor, lands: Tensor) -> Tensor:
     """The mean log-chance that a cell's proposal has a proposal of the other view next to where it lands."""
     chance, others = (F.pixel_shuffle(cell_log_softmax(each).exp(), CELL) for each in (heat, other))
-    nearby = F.conv2d(others, torch.tensor([[[[0.4, 0.7, 0.4], [0.7, 1, 0.7], [0.4, 0.7, 0.4]]]]).to(others), padding=1)
+    kernel = constant([0.4, 0.7, 0.4, 0.7, 1, 0.7, 0.4, 0.7, 0.4], others).view(1, 1, 3, 3)
+    nearby = F.conv2d(others, kernel, padding=1)
     found, inside = sample(nearby, lands.permute(0, 2, 3, 1).nan_to_num(-1e4))
     seen = F.avg_pool2d(inside.float(), CELL) == 1
     per_cell = F.avg_pool2d(chance * found, CELL, divisor_override=1)
@@ -145,17 +155,16 @@ def disk_loss(net: KeypointNet, pairs: Pairs, maturity: float, guided: bool) -> 
 
 def _guidance(pairs: Pairs, heat: Tensor, drawn: Proposals, distances: Tensor, right: Tensor) -> dict[str, Tensor]:
     count, affinity = len(right), -20 * distances
-    batch, i, j = right.nonzero(as_tuple=True)
-    log_match = 2 * affinity[batch, i, j] - affinity.logsumexp(2)[batch, i] - affinity.logsumexp(1)[batch, j]
+    log_match = affinity.log_softmax(2) + affinity.log_softmax(1)
 
     # The score learns to rank keypoints by the chance that their nearest neighbour is the right one.
     lands = pairs.lands.transpose(0, 1).flatten(0, 1)
     matched = torch.cat([right.gather(axis, distances.argmin(axis, True)).flatten(1) for axis in (2, 1)])
     landing = gather(lands, drawn.x, drawn.y)
-    in_view = ((landing >= 0) & (landing < landing.new_tensor(heat.shape[:1:-1]))).all(-1)
+    in_view = ((landing >= 0) & (landing < constant(heat.shape[:1:-1], landing))).all(-1)
     ranking = F.binary_cross_entropy_with_logits(drawn.logit - 2, matched.float(), in_view.float())
     return {
-        "descriptor": -0.25 * log_match.sum() / max(len(batch), 1),
+        "descriptor": -0.25 * (log_match * right).sum() / right.sum().clamp(min=1),
         "repeatability": -repeatability(heat, heat.roll(count, 0), lands),
         "ranking": ranking,
     }

@@ -18,7 +18,7 @@ from defeat_ros.previews import draw_keypoints
 from defeat_ros.rendering.textures import collage
 
 from .clips import Clip, draw_frame
-from .disk_loss import Pairs, Proposals, disk_loss, judge
+from .disk_loss import ExactPairs, Pairs, Proposals, disk_loss, judge
 from .task import Task, collate, to_device
 from .view_pairs import homography_pair, scene_pair
 
@@ -58,7 +58,7 @@ class DiskTask(Task):
 
     def draw(self, rng: np.random.Generator) -> Pairs:
         if self.new or rng.random() > _SCENE_SHARE:
-            return collate(Pairs, (homography_pair(self._picture(rng), rng) for _ in range(self._batch)))
+            return collate(ExactPairs, (homography_pair(self._picture(rng), rng) for _ in range(self._batch)))
         chosen = [draw_frame(self._clips, False, rng) for _ in range(self._batch)]
         return collate(
             Pairs,
@@ -66,13 +66,14 @@ class DiskTask(Task):
         )
 
     def forward(self, batch: Pairs, progress: float) -> dict[str, Tensor]:
-        exact = not batch.fundamental.any()
+        exact = isinstance(batch, ExactPairs)
         return disk_loss(self.net, batch, min(1, 2 * progress) if self.new else 1, self._guided and exact)
 
     def validate(self, device: torch.device) -> tuple[dict[str, float], np.ndarray]:
         rng = np.random.default_rng(0)
         pairs = to_device(
-            collate(Pairs, (homography_pair(self._frame(True, rng), rng) for _ in range(_VALIDATION_PAIRS))), device
+            collate(ExactPairs, (homography_pair(self._frame(True, rng), rng) for _ in range(_VALIDATION_PAIRS))),
+            device,
         )
         found, descriptors = [], []
         for side in range(2):

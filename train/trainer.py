@@ -5,23 +5,20 @@ from __future__ import annotations
 import copy
 import io
 import logging
-import os
 import time
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 import torch.distributed as distributed
 from torch import nn
-from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
 from defeat_ros.errors import ModelError, one_line
 from defeat_ros.files import write_whole
 
+from .loader import load_batches
 from .optimiser import Optimiser
 from .task import Task, to_device
 
@@ -35,23 +32,12 @@ _SETTLE_NORMS = 0.6
 """Batch statistics differ between cameras, so a new network's are frozen at this progress, and others' always."""
 
 
-class _Batches(IterableDataset[Any]):
-    def __init__(self, task: Task, seed: list[int]) -> None:
-        self._task, self._seed = task, seed
-
-    def __iter__(self) -> Iterator[Any]:
-        worker = get_worker_info()
-        rng = np.random.default_rng([*self._seed, worker.id if worker else 0])
-        while True:
-            yield self._task.draw(rng)
-
-
 class Run:
     """One task, its optimiser and its record. `record` holds only what a safe load accepts."""
 
     def __init__(self, task: Task, device: torch.device) -> None:
         self.task, self.device = task.to(device, memory_format=torch.channels_last), device  # type: ignore[call-overload]
-        self.optimiser = Optimiser(task)
+        self.optimiser, self._half = Optimiser(task), False
         self.record: dict[str, Any] = {"steps": 0, "seconds": 0.0, "history": []}
         self._parallel = (
             nn.parallel.DistributedDataParallel(task, find_unused_parameters=True, broadcast_buffers=False)
@@ -61,19 +47,23 @@ class Run:
 
     def start(self, seed: int, half: bool) -> None:
         rank = distributed.get_rank() if distributed.is_initialized() else 0
-        workers = 0 if self.device.type == "cpu" else min(12, os.cpu_count() or 1)
-        batches = _Batches(self.task, [seed, rank, self.record["steps"]])
-        self._batches, self._half = iter(DataLoader(batches, None, num_workers=workers, pin_memory=workers > 0)), half
+        self._batches, self._half = load_batches(self.task, [seed, rank, self.record["steps"]], self.device), half
 
     def step(self, progress: float) -> dict[str, torch.Tensor]:
-        task, began = self.task, time.monotonic()
+        began = time.monotonic()
+        terms = self.learn(to_device(next(self._batches), self.device), progress)
+        self.record["seconds"] += time.monotonic() - began
+        return terms
+
+    def learn(self, batch: Any, progress: float) -> dict[str, torch.Tensor]:
+        """From a batch that is on the device. Nothing here waits for the device."""
+        task = self.task
         self.record["steps"] += 1
         rate = task.learning_rate * min(1, self.record["steps"] / _WARM_UP_STEPS) * min(1, 1.5 * (1 - progress) + 0.01)
         task.train(task.new and progress < _SETTLE_NORMS)
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self._half):
-            terms = self._parallel(to_device(next(self._batches), self.device), progress)
+            terms = self._parallel(batch, progress)
         self.optimiser.descend(torch.stack(list(terms.values())).sum(), rate)
-        self.record["seconds"] += time.monotonic() - began
         return terms
 
     def validate(self, seconds: float, board: SummaryWriter) -> None:

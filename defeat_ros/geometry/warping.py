@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -11,6 +13,11 @@ def pixel_grid(height: int, width: int, like: Tensor) -> Tensor:
     """(H, W, 2) coordinates of every pixel."""
     xs, ys = (torch.arange(side, device=like.device, dtype=torch.float32) for side in (width, height))
     return torch.stack(torch.meshgrid(xs, ys, indexing="xy"), -1)
+
+
+def constant(values: Sequence[float], like: Tensor) -> Tensor:
+    """A short vector, filled in on the device. A copy from the host waits for the GPU, and cannot be captured."""
+    return torch.stack([like.new_full((), value) for value in values])
 
 
 def shrink_intrinsics(intrinsics: Tensor, factor: int) -> Tensor:
@@ -41,7 +48,10 @@ def invert(motion: Tensor) -> Tensor:
 
 def move_rays(source: Tensor, inverse_depth: Tensor, other_from_this: Tensor) -> Tensor:
     """(B, N, 3): points on (B, N, 2) rays, in the other camera's frame, times their (B, N, 1) inverse depths."""
-    turned = F.pad(source, (0, 1), value=1) @ other_from_this[:, :3, :3].transpose(1, 2)
+    # Only the rotation's departure from the identity goes through the product, which TF32 rounds to three digits.
+    points = F.pad(source, (0, 1), value=1)
+    departure = other_from_this[:, :3, :3] - torch.eye(3, device=source.device)
+    turned = torch.baddbmm(points, points, departure.transpose(1, 2))
     return turned + inverse_depth * other_from_this[:, None, :3, 3]
 
 
@@ -56,6 +66,6 @@ def correspondences(inverse_depth: Tensor, other_from_this: Tensor, intrinsics: 
 
 def sample(image: Tensor, pixels: Tensor) -> tuple[Tensor, Tensor]:
     """Bilinear values (B, C, h, w) of an image at (B, h, w, 2) pixels, and (B, 1, h, w): which of them are inside."""
-    grid = (2 * pixels + 1) / pixels.new_tensor(image.shape[:1:-1]) - 1
+    grid = (2 * pixels + 1) / constant(image.shape[:1:-1], pixels) - 1
     inside = (grid[..., 0].abs() <= 1) & (grid[..., 1].abs() <= 1)
     return F.grid_sample(image, grid, padding_mode="border", align_corners=False), inside[:, None]
