@@ -13,10 +13,8 @@ from defeat_ros.errors import FrameError
 from defeat_ros.geometry.camera import Size, rescale_pixels
 from defeat_ros.geometry.images import check_rgb, resize, size_of, size_within
 from defeat_ros.networks.keypoint_net import SIDE_MULTIPLE, KeypointNet, most_peaks, strongest_peaks
-from defeat_ros.networks.model import load_keypoint_net
 from defeat_ros.runtime import create_runtime
 from defeat_ros.runtime.base import Runtime, to_network_input
-from defeat_ros.settings import Settings
 
 
 class Detection(nn.Module):
@@ -72,6 +70,10 @@ class KeypointDetector:
         device: str = "auto",
         max_pixels: int = 1_100_000,
     ) -> None:
+        # These need pydantic, and `make gpu` runs the rest of this module where there is none.
+        from defeat_ros.networks.model import load_keypoint_net
+        from defeat_ros.settings import Settings
+
         chosen = {"keypoints.max": max_keypoints, "keypoints.max_pixels": max_pixels}
         settings = Settings().changed({**chosen, "precision": precision, "device": device})
         self.runtime = create_runtime(settings.device, settings.precision)

@@ -98,6 +98,16 @@ def test_the_runtime_gives_what_pytorch_does(perceive, shots, device, precision,
     assert np.abs(result.features - features.numpy()).mean() < tolerance
 
 
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_cuda_answers_alike_from_any_stream(shots):
+    detect = KeypointDetector(device="cuda")
+    expected = [detect(shot.frame.rgb).xy for shot in shots[:4]]
+    for shot, xy in zip(shots, expected, strict=False):
+        with torch.cuda.stream(torch.cuda.Stream()):
+            np.testing.assert_array_equal(detect(shot.frame.rgb).xy, xy)
+    assert detect.runtime.device.index is not None
+
+
 def test_a_cpu_without_bf16_gets_exact_numbers_by_default(shots, tmp_path):
     program = (
         "import sys, numpy as np, defeat_ros; detect = defeat_ros.KeypointDetector(device='cpu');"

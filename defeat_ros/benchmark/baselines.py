@@ -18,6 +18,7 @@ from defeat_ros.networks.disk import Disk
 from defeat_ros.networks.lite_disk import LiteDisk
 from defeat_ros.networks.paper_defeat import PaperDeFeat, PaperOptions
 from defeat_ros.runtime.base import Runtime, to_network_input
+from defeat_ros.runtime.cuda_flags import without_tf32
 
 _PAPER_CAMERA = Camera(480, 352, 400, 400, 240, 176)
 
@@ -58,6 +59,6 @@ def time_defeat(rgb: np.ndarray, runtime: Runtime) -> dict[str, float]:
 
     ours_ms = milliseconds(ours)
     net.to(runtime.device)
-    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+    with without_tf32():
         eager_ms = milliseconds(baseline)
     return {"paper_ms": ours_ms, "eager_fp32_ms": eager_ms, "paper_speed_up": eager_ms / ours_ms}

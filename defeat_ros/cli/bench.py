@@ -7,6 +7,7 @@ import functools
 import importlib.util
 import logging
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,7 @@ from defeat_ros.geometry.camera import Size
 from defeat_ros.geometry.images import check_size, resize, size_within
 from defeat_ros.recordings.output import SETTINGS_FILE, begin_output, output_folder
 from defeat_ros.runtime import create_runtime
+from defeat_ros.runtime.base import Runtime
 from defeat_ros.runtime.process import tune_process
 from defeat_ros.settings import CameraSettings, Settings
 
@@ -31,22 +33,50 @@ _NEEDS = {"python": "torch", "run": "rosbags", "live": "rclpy", "networks": "tor
 _LIVE_RATE = 20.0
 
 
-def _interfaces(frames: list[Frame], size: Size, settings: Settings, parts: list[str]) -> dict[str, Any]:
-    figures, sized = {}, functools.partial(at_size, frames, size)
+Timing = tuple[str, dict[str, Any]]
+"""A column of the report, and figures to add to it."""
+
+
+def _column(size: Size) -> str:
+    return "{}x{}".format(*size)
+
+
+def _interfaces(frames: list[Frame], size: Size, settings: Settings, parts: list[str]) -> Iterator[Timing]:
+    column, sized = _column(size), functools.partial(at_size, frames, size)
+    log.info("Timing %s", column)
     if "python" in parts:
-        figures["python"] = time_python(sized(), settings)
+        yield column, {"python": time_python(sized(), settings)}
     with tempfile.TemporaryDirectory() as scratch:
         # The frames come with their calibration and on topics of their own.
         own = {"camera": CameraSettings(mask=settings.camera.mask), "autostart": True}
         plain = settings.model_copy(update=own).changed({"scale.wheel_topic": ""})
         parameters = begin_output(Path(scratch, "settings"), plain) / SETTINGS_FILE
         if "run" in parts:
-            figures["command"] = time_run(sized(), parameters, Path(scratch))
+            yield column, {"command": time_run(sized(), parameters, Path(scratch))}
         if "live" in parts:
             from defeat_ros.nodes.bench import time_live
 
-            figures["live"] = time_live(sized(), parameters, _LIVE_RATE)
-    return figures
+            yield column, {"live": time_live(sized(), parameters, _LIVE_RATE)}
+
+
+def _timings(
+    frames: list[Frame], sizes: list[Size], settings: Settings, parts: list[str], runtime: Runtime
+) -> Iterator[Timing]:
+    threads = torch.get_num_threads()
+    tune_process()
+    for size in sizes:
+        yield from _interfaces(frames, size, settings, parts)
+    torch.set_num_threads(threads)
+    if "networks" in parts:
+        yield _column(sizes[0]), {"defeat_480x352": time_defeat(frames[0].rgb, runtime)}
+        for size in sizes:
+            working = resize(frames[0].rgb, size_within(size, settings.keypoints.max_pixels))
+            yield _column(size), {"disk": time_disk(working, settings.keypoints.max, runtime)}
+    if "training" in parts:
+        from defeat_train.throughput import time_training
+
+        with tempfile.TemporaryDirectory() as scratch:
+            yield _column(sizes[0]), {"training": time_training(settings, Path(scratch))}
 
 
 def _compare(figures: dict[str, Any], defeat: dict[str, float]) -> None:
@@ -59,33 +89,28 @@ def _compare(figures: dict[str, Any], defeat: dict[str, float]) -> None:
 
 
 def main(arguments: argparse.Namespace, settings: Settings) -> None:
-    sizes = arguments.size or _SIZES
+    sizes = list(dict.fromkeys(arguments.size or _SIZES))
     for size in sizes:
         check_size(size)
     parts = arguments.only or [part for part, needs in _NEEDS.items() if importlib.util.find_spec(needs)]
     if not arguments.only and (missing := [f"{part} needs {_NEEDS[part]}" for part in _NEEDS if part not in parts]):
         log.warning("Not timed: %s", "; ".join(missing))
+    columns, failure = Columns(), None
     with output_folder(arguments.out, arguments.overwrite, filter(None, [arguments.input]), settings) as folder:
-        frames, threads = read_footage(arguments.input, settings, arguments.frames), torch.get_num_threads()
-        runtime, columns = create_runtime(settings.device, settings.precision), Columns()
-        tune_process()
-        for size in sizes:
-            log.info("Timing %dx%d", *size)
-            columns["{}x{}".format(*size)] = {"device": runtime.description} | _interfaces(
-                frames, size, settings, parts
-            )
-        torch.set_num_threads(threads)
-        first = next(iter(columns.values()))
-        if "networks" in parts:
-            first["defeat_480x352"] = defeat = time_defeat(frames[0].rgb, runtime)
-            for size, figures in zip(dict.fromkeys(sizes), columns.values(), strict=True):
-                working = resize(frames[0].rgb, size_within(size, settings.keypoints.max_pixels))
-                figures["disk"] = time_disk(working, settings.keypoints.max, runtime)
-                _compare(figures, defeat)
-        if "training" in parts:
-            from defeat_train.throughput import time_training
-
-            with tempfile.TemporaryDirectory() as scratch:
-                first["training"] = time_training(settings, Path(scratch))
-        write_report(folder, "Benchmark", columns, {}, {})
+        frames = read_footage(arguments.input, settings, arguments.frames)
+        runtime = create_runtime(settings.device, settings.precision)
+        try:
+            for column, figures in _timings(frames, sizes, settings, parts, runtime):
+                columns.setdefault(column, {"device": runtime.description}).update(figures)
+                if "disk" in figures:
+                    _compare(columns[column], columns[_column(sizes[0])]["defeat_480x352"])
+                # After each part, so that even a killed run leaves its timings, in the partial folder.
+                write_report(folder, "Benchmark", columns, {}, {})
+        except (Exception, KeyboardInterrupt) as error:
+            if not columns:
+                raise
+            failure = error
     print(table(columns))
+    if failure:
+        log.warning("The benchmark stopped early. What it had timed is in %s", arguments.out)
+        raise failure
