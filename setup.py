@@ -3,10 +3,14 @@ from glob import glob
 from setuptools import find_packages, setup
 
 NODES = ["perception", "keypoints", "depth", "features", "odometry"]
-REPORT = ["jinja2>=3.0", "matplotlib>=3.6"]
-SFM = ["h5py>=3.8", "pycolmap>=4.0"]
-EXPORT = ["onnx>=1.17", "onnxscript>=0.5", "torch>=2.9"]
-TRAIN = ["tensorboard>=2.14", "torch>=2.9", *REPORT]
+# Beside ROS, pip sees Ubuntu's packages and keeps any that is new enough, although it may bring NumPy 2. So each
+# library that is compiled against NumPy starts at a release that works with NumPy 2 as well as 1.
+REPORT = ["contourpy>=1.2.1", "jinja2>=3.1", "matplotlib>=3.9"]
+SFM = ["h5py>=3.11", "pycolmap>=4.0; platform_machine != 'aarch64'"]
+ONNX = ["onnx>=1.17", "onnxscript>=0.5"]
+TRAIN = ["tensorboard>=2.18", *REPORT]
+VIDEO = ["av>=14"]
+DEPTH = ["transformers>=4.56"]
 
 setup(
     name="defeat_ros",
@@ -27,24 +31,27 @@ setup(
         "backports.zstd>=1; python_version < '3.14'",
         "huggingface_hub>=0.25",
         "lz4>=4",
+        "numba>=0.60",
         "numpy>=1.24",
-        "opencv-python-headless>=4.8",
+        "opencv-python-headless>=4.10.0.84",
         "openvino>=2025.3",
         "pillow>=10",
         "pydantic>=2.6",
         "pyyaml>=6",
         "rosbags>=0.11",
         "safetensors>=0.4",
-        "scipy>=1.10",
+        "scipy>=1.13",
         "threadpoolctl>=3.1",
-        "torch>=2.6",
+        "torch>=2.5.0a0",  # JetPack's builds are numbered as pre-releases.
         "tqdm>=4.60",
     ],
     extras_require={
         "report": REPORT,
         "train": TRAIN,
         "sfm": SFM,
-        "export": EXPORT,
+        "export": [*ONNX, "torch>=2.9"],
+        "video": VIDEO,
+        "depth": DEPTH,
         # Community wheels of ROS 2 Kilted, for machines without ROS. Never install them over a distribution.
         "ros-wheels": ["ros-rclpy[fastrtps]==9.1.2", "ros-common-interfaces==5.5.1"],
         "test": [
@@ -52,11 +59,12 @@ setup(
             "pytest-xdist>=3.5",
             "mcap>=1.1",
             "hypothesis>=6.100",
-            "kornia>=0.10",
-            "opencv-python-headless>=4.10",
+            "kornia>=0.8",
             *TRAIN,
             *SFM,
-            *EXPORT,
+            *ONNX,
+            *VIDEO,
+            *DEPTH,
         ],
         "dev": [
             "ruff>=0.17,<0.18",
@@ -68,6 +76,7 @@ setup(
             "colcon-ros",
             "colcon-test-result",
             "setuptools<80",
+            "uv>=0.8",
         ],
     },
     entry_points={
