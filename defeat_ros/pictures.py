@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import io
 import re
+import struct
 import warnings
 from decimal import Decimal
 from pathlib import Path
 
 import cv2
 import numpy as np
+import PIL.ExifTags
 import PIL.Image
 
 from defeat_ros.errors import InputError
+from defeat_ros.geometry.camera import Size
 from defeat_ros.geometry.images import MIN_SIDE, check_size
 
 _SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".ppm", ".pgm", ".tif", ".tiff", ".webp")
@@ -23,6 +26,8 @@ REDUCED = {
     8: cv2.IMREAD_REDUCED_COLOR_8 | cv2.IMREAD_IGNORE_ORIENTATION,
 }
 """OpenCV's mode for each reduction."""
+_UPRIGHT = {2: (True, 0), 3: (False, 2), 4: (True, 2), 5: (True, 1), 6: (False, 3), 7: (True, 3), 8: (False, 1)}
+"""For each EXIF orientation: whether to mirror the stored pixels, then their quarter turns anticlockwise."""
 
 
 def _peek(payload: np.ndarray) -> PIL.Image.Image:
@@ -35,6 +40,25 @@ def _peek(payload: np.ndarray) -> PIL.Image.Image:
         raise InputError("the image is not a JPEG or PNG of a usable size") from error
     check_size(picture.size)
     return picture
+
+
+def picture_size(path: Path) -> Size:
+    try:
+        return _peek(np.fromfile(path, np.uint8)).size
+    except InputError as error:
+        raise InputError(f"cannot read the picture {path}: {error}") from error
+
+
+def upright(pixels: np.ndarray, payload: np.ndarray) -> np.ndarray:
+    """The pixels that `payload` stores, turned as its EXIF orientation asks, which is how viewers show them."""
+    exif = PIL.Image.Exif()
+    try:
+        # `getexif` would decode the whole of a PNG in search of it.
+        exif.load(_peek(payload).info.get("exif", b""))
+    except (SyntaxError, struct.error):  # Viewers, too, ignore EXIF that is damaged.
+        return pixels
+    mirrored, turns = _UPRIGHT.get(exif.get(PIL.ExifTags.Base.Orientation, 1), (False, 0))
+    return np.ascontiguousarray(np.rot90(pixels[:, ::-1] if mirrored else pixels, turns))
 
 
 def reduction_for(payload: np.ndarray, pixels: int) -> int:
@@ -72,7 +96,9 @@ def list_pictures(folder: Path) -> list[Path]:
     """The pictures in a folder, with 2.png before 10.png and 1.25.png before 1.3.png."""
     files = [each for each in folder.glob("[!.]*") if each.suffix.lower() in _SUFFIXES]
     if not files:
-        raise InputError(f"there is no bag and no picture in {folder}")
+        inner = sorted(each.name for each in folder.glob("[!.]*") if each.is_dir())
+        hint = f"name a folder within it, such as {inner[0]}" if inner else f"pictures end in {', '.join(_SUFFIXES)}"
+        raise InputError(f"there is no bag and no picture in {folder}: {hint}")
 
     def order(file: Path) -> list[Decimal | str]:
         parts = re.split(r"(\d+(?:\.\d+)?)", file.stem)

@@ -4,18 +4,19 @@ import numpy as np
 import pytest
 
 from defeat_ros.errors import InputError
+from defeat_ros.evaluation.bag_truth import find_poses
 from defeat_ros.evaluation.correspondence import auc, score_features
 from defeat_ros.evaluation.depth import measures
 from defeat_ros.evaluation.report import write_report
 from defeat_ros.evaluation.table import table
 from defeat_ros.evaluation.trajectory import score_trajectory
-from defeat_ros.evaluation.truth import find_poses, read_pose_file
 from defeat_ros.geometry import rigid
 from defeat_ros.geometry.camera import Camera
 from defeat_ros.geometry.frame_tree import FrameTree, Link
 from defeat_ros.messages import store
 from defeat_ros.messages.poses import encode_links, encode_odometry, encode_pose
 from defeat_ros.recordings.bag import Bag, write_bag
+from defeat_ros.recordings.pose_files import read_pose_file
 from defeat_ros.recordings.run_files import tum_line
 
 CURVE = np.array(

@@ -3,61 +3,68 @@
 from __future__ import annotations
 
 import argparse
+import logging
 from collections.abc import Iterable
 from pathlib import Path
 
-from defeat_ros.cli.run import run_recording
-from defeat_ros.data import Result
+from defeat_ros.cli.run import run_recording, why_uncalibrated
+from defeat_ros.data import Frame, Result
 from defeat_ros.detector import KeypointDetector
-from defeat_ros.errors import InputError
+from defeat_ros.doctor.install import require
 from defeat_ros.evaluation.pairs import find_scenes, score_pairs
-from defeat_ros.evaluation.score_report import report_scores
 from defeat_ros.evaluation.scorer import Scorer, Scores
 from defeat_ros.evaluation.table import table
-from defeat_ros.evaluation.truth import TrueDepths, find_poses, read_pose_file
+from defeat_ros.evaluation.truth import Truth, find_truth
 from defeat_ros.recordings.bag import Bag
-from defeat_ros.recordings.bag_recording import BagRecording
+from defeat_ros.recordings.ground_truth import DEPTH_REACH
 from defeat_ros.recordings.output import output_folder
-from defeat_ros.recordings.recording import Recording
 from defeat_ros.recordings.results import recorded_results
+from defeat_ros.recordings.run_files import chosen_topics
 from defeat_ros.recordings.sources import open_recording
 from defeat_ros.settings import Settings
 
+log = logging.getLogger(__name__)
 
-def _scorer(recording: Recording, arguments: argparse.Namespace, settings: Settings) -> Scorer:
-    file, poses, depths = Path(arguments.truth).expanduser(), None, None
-    if file.is_file():
-        poses = read_pose_file(file, recording.length)
-    if isinstance(recording, BagRecording):
-        # Neither our own outputs nor the wheels that give us our scale can be the truth.
-        ours = (
-            f"/{arguments.namespace.strip('/')}/",
-            settings.odometry.odom_frame,
-            *filter(None, [recording.wheel_topic]),
-        )
-        poses = poses or find_poses(
-            recording.bag, arguments.truth, next(iter(recording)).frame_id, recording.robot.frames, ours
-        )
-        depths = TrueDepths(recording.bag, arguments.truth_depth, ours)
-    elif arguments.truth and not poses:
-        raise InputError(f"there is no file {file}")
-    return Scorer(recording.length, poses, depths)
+
+def _not_scored(truth: Truth, scores: Scores, last: Frame, has_depth: bool) -> dict[str, str]:
+    """Why the trajectory or the depth has no figures against the truth."""
+    absent = "it is not among the outputs" if last.camera else why_uncalibrated(last)
+    reasons = {}
+    if "trajectory" not in scores.metrics:
+        reasons["trajectory"] = absent
+    if "truth" not in scores.metrics.get("depth", {}):
+        reasons["depth"] = absent
+        if truth.depths and has_depth:
+            reasons["depth"] = f"{truth.depths.source} has no readings within {DEPTH_REACH // 10**6} ms of a frame"
+    return reasons | truth.missing
 
 
 def _score_recording(arguments: argparse.Namespace, settings: Settings, folder: Path) -> Scores:
-    recording = open_recording(arguments.input, settings)
-    scorer = _scorer(recording, arguments, settings)
+    topics, recording = chosen_topics(arguments.only), open_recording(arguments.input, settings)
+    truth = find_truth(recording, settings, arguments.truth, arguments.truth_depth, arguments.namespace)
+    if "trajectory" in truth.missing:
+        log.warning("There is no truth for the trajectory: %s", truth.missing["trajectory"])
     results: Iterable[Result]
     if arguments.recorded:
         results = recorded_results(Bag(arguments.recorded), arguments.namespace, recording, recording.robot.frames)
     else:
-        results = run_recording(recording, settings, folder)
+        results = run_recording(recording, settings, folder, topics)
+    scorer, has_depth = Scorer(recording.length, truth.poses, truth.depths, truth.mounts), False
     for result in results:
         scorer.add(result)
-    return scorer.finish()
+        has_depth |= result.depth is not None
+    scores = scorer.finish()
+    if recording.invented_rate:
+        scores.metrics["stamps"] = f"invented, at {recording.invented_rate:g} Hz"
+    if reasons := _not_scored(truth, scores, result.frame, has_depth):
+        scores.metrics["not_scored"] = reasons
+    return scores
 
 
 def main(arguments: argparse.Namespace, settings: Settings) -> None:
+    require("jinja2", "matplotlib")
+    from defeat_ros.evaluation.score_report import report_scores
+
     inputs = [arguments.input, *filter(None, [arguments.recorded, arguments.truth and Path(arguments.truth)])]
     with output_folder(arguments.out, arguments.overwrite, inputs, settings) as folder:
         if scenes := find_scenes(arguments.input):

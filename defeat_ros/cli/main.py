@@ -11,7 +11,7 @@ import re
 import sys
 import time
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from defeat_ros.errors import EXTRAS, DefeatError, one_line, printable
 
@@ -65,16 +65,24 @@ def _parser() -> argparse.ArgumentParser:
     demo = command("demo", "Send a rendered drive through the real ROS node.", "demo_output")
     demo.add_argument("--night", action="store_true", help="drive by night")
 
-    run = command("run", "Process every frame of a bag, video or image folder. Needs no ROS.")
+    only: dict[str, Any] = {
+        "action": "append",
+        "default": [],
+        "metavar": "TOPIC",
+        "help": "compute and record only this topic, such as odom; may be repeated (default: all)",
+    }
+    run = command("run", "Process every frame of a bag, video, data set or image folder. Needs no ROS.")
     run.add_argument("input", type=_path)
+    run.add_argument("--only", **only)
     run.add_argument("--video", action="store_true", help="also write video.mp4, of the four outputs")
     run.add_argument("--ply", action="store_true", help="also write cloud.ply, the depth of all frames fused")
     run.add_argument("--sfm", action="store_true", help="also write sfm/, for hloc and COLMAP")
 
     score = command("eval", "Run, and score against the truth; or score keypoints on an HPatches folder.")
     score.add_argument("input", type=_path)
+    score.add_argument("--only", **only)
     score.add_argument(
-        "--truth", default="", metavar="FILE|TOPIC", help="true poses: a TUM or KITTI file, or a topic (default: found)"
+        "--truth", default="", metavar="FILE|TOPIC", help="true poses: a TUM, KITTI or EuRoC file, or a topic"
     )
     score.add_argument("--truth-depth", default="", metavar="TOPIC", help="true depth (default: found)")
     score.add_argument(
@@ -150,8 +158,8 @@ def main(argv: list[str] | None = None) -> int:
             command.main(arguments, settings_from(arguments))
     except (DefeatError, OSError) as error:
         message = " ".join(str(error).splitlines())
-    except ModuleNotFoundError as error:
-        extra = EXTRAS.get(str(error.name))
+    except ImportError as error:
+        extra = EXTRAS.get(str(error.name)) if isinstance(error, ModuleNotFoundError) else None
         message = f"{one_line(error)}: " + (
             f"install this package with its [{extra}] extra" if extra else "run `defeat doctor`"
         )

@@ -37,30 +37,30 @@ def check_frames(frames: Sequence[Frame], perception: Perception) -> Iterator[Fi
         yield Finding(
             "FAULT", f"the image has only {len(found)} keypoints", "check the lens cap, the exposure and the mask"
         )
-    if frame.camera is None:
+    if frame.calibration_fault:
+        yield Finding("FAULT", frame.calibration_fault)
+    if frame.camera:
+        yield from _check_geometry(frame, perception)
+    elif not frame.calibration_fault:
         remedy = "calibrate the camera, then publish CameraInfo or set camera.calibration"
         yield Finding("FAULT", "there is no calibration, so there will be no depth and no pose", remedy)
-    else:
-        yield from _check_geometry(frame, perception)
 
 
 def _check_geometry(frame: Frame, perception: Perception) -> Iterator[Finding]:
     camera = frame.camera
     assert camera
     view = np.degrees(2 * np.arctan(camera.width / 2 / camera.fx))
-    if not 10 < view < 160 or not camera.contains(np.array([camera.cx, camera.cy]), 0.1 * min(camera.size)):
-        text = f"the calibration is unlikely: a view of {view:.0f} degrees, centred at {camera.cx:.0f}, {camera.cy:.0f}"
-        yield Finding("FAULT", text, "calibrate in the mode that the camera runs in")
-    else:
+    if not frame.calibration_fault:
         yield Finding("ok", f"the camera is calibrated, with a view of about {view:.0f} degrees")
-    root, root_from_camera = perception.robot.frames.root(frame.frame_id)
-    if root == frame.frame_id:
+    frames = perception.robot.frames
+    own = frames.own_link
+    named = own.parent if own else frame.frame_id
+    if own:
+        yield Finding("note", f"the images name '{named}', which is not their optical frame: '{own.child}' is added")
+    if frames.root(named)[0] == named:
         yield Finding(
-            "note", f"'{root}' is in no static TF tree", "publish the mount, to get the motion of the robot's base"
+            "note", f"'{named}' is in no static TF tree", "publish the mount, to get the motion of the robot's base"
         )
-    elif root_from_camera[2, 2] > 0.95 and "optical" not in frame.frame_id:
-        text = f"the z axis of '{frame.frame_id}' points up, so unless the camera does, it is not an optical frame"
-        yield Finding("FAULT", text, "give the images a frame with z forward and y down")
     if (source := perception.scale_sources(frame).name) == "none":
         yield Finding("note", "there is no source of metres", "set scale.camera_height or scale.wheel_topic")
     else:

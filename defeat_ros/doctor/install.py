@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 import importlib.util
+import io
 import os
 import shutil
 import sys
@@ -11,9 +13,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from defeat_ros.doctor.finding import Finding
-from defeat_ros.errors import EXTRAS, one_line
+from defeat_ros.errors import EXTRAS, DefeatError, one_line
 
 _LIBRARIES = "numpy cv2 scipy PIL pydantic yaml rosbags safetensors threadpoolctl tqdm torch defeat_ros.runtime.cpu"
+_COMPILED_PARTS = {"matplotlib": "matplotlib.figure", "tensorboard": "tensorboard.summary.writer.event_file_writer"}
+"""Importing the package alone does not show whether these work."""
 _ROS = "rclpy.lifecycle sensor_msgs.msg nav_msgs.srv diagnostic_msgs.msg std_srvs.srv tf2_msgs.msg"
 _VENV = "run `make install`, and build the workspace with .venv/bin/python -m colcon: see docs/install.md"
 
@@ -22,10 +26,29 @@ def _failures(modules: str) -> list[str]:
     failures = []
     for name in modules.split():
         try:
-            importlib.import_module(name)
+            # NumPy prints a page of its own about a module that was built for another version of it.
+            with contextlib.redirect_stderr(io.StringIO()):
+                importlib.import_module(name)
         except Exception as error:  # A broken library may raise anything.
             failures.append(one_line(error))
     return list(dict.fromkeys(failures))
+
+
+def _broken(library: str) -> Finding | None:
+    """Of an optional library that is installed."""
+    for failure in _failures(_COMPILED_PARTS.get(library, library)):
+        remedy = f"it may be built for another NumPy: run `{sys.executable} -m pip install --upgrade {library}`"
+        return Finding("FAULT", f"{library} is installed, but does not import ({failure})", remedy)
+    return None
+
+
+def require(*libraries: str) -> None:
+    """For a command, before it begins: optional libraries that are absent or broken get one line."""
+    for library in libraries:
+        if not importlib.util.find_spec(library):
+            raise ModuleNotFoundError(f"No module named '{library}'", name=library)
+        if finding := _broken(library):
+            raise DefeatError(f"{finding.text}; {finding.remedy}")
 
 
 def check_libraries() -> Iterator[Finding]:
@@ -33,8 +56,11 @@ def check_libraries() -> Iterator[Finding]:
         yield Finding("FAULT", f"{sys.executable} cannot import our libraries: {'; '.join(failures)}", _VENV)
     else:
         yield Finding("ok", f"{sys.executable} has our libraries")
-    if missing := sorted({extra for module, extra in EXTRAS.items() if not importlib.util.find_spec(module)}):
-        yield Finding("note", f"extras that are not installed: {', '.join(missing)}", "the nodes need none of them")
+    installed = [library for library in EXTRAS if importlib.util.find_spec(library)]
+    yield from filter(None, map(_broken, installed))
+    if missing := [f"{library} [{extra}]" for library, extra in EXTRAS.items() if library not in installed]:
+        remedy = "if you need one, install this package with the extra in brackets"
+        yield Finding("note", f"optional libraries that are not installed: {', '.join(missing)}", remedy)
 
 
 def has_ros() -> bool:

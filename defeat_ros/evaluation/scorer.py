@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import logging
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,14 +12,19 @@ import numpy as np
 
 from defeat_ros.data import Motion, Result, State
 from defeat_ros.errors import InputError
+from defeat_ros.evaluation.axes import OPTICAL, Mounts, choose_mount
 from defeat_ros.evaluation.correspondence import score_features, score_keypoints
 from defeat_ros.evaluation.depth import against_landmarks, crop_name, score_depth
 from defeat_ros.evaluation.trajectory import score_trajectory, twist_coverage
-from defeat_ros.evaluation.truth import TrueDepths, TruePoses
 from defeat_ros.geometry import rigid
+from defeat_ros.recordings.ground_truth import DepthSource, TruePoses
 
+log = logging.getLogger(__name__)
 _PAIR_EVERY = 10
 """Frames between the pairs on which keypoints are scored, where no true depth sets the pace."""
+_LEAST_POSES = 3
+_FREE_OF_AXES = "alignment", "alignment_scale", "poses", "true_length_m", "ate_m", "length_error_percent"
+"""The figures that rest on positions alone."""
 
 
 @dataclass
@@ -35,8 +41,14 @@ class Scores:
 
 
 class Scorer:
-    def __init__(self, length: int, poses: TruePoses | None, depths: TrueDepths | None) -> None:
-        self._true_poses, self._true_depths = poses, depths
+    def __init__(
+        self, length: int, poses: TruePoses | None, depths: DepthSource | None, mounts: Mounts | None = None
+    ) -> None:
+        """With `mounts`, the motion decides which of those frames the poses are of."""
+        self._true_poses, self._true_depths, self._mounts = poses, depths, mounts or {OPTICAL: np.eye(4)}
+        self._truth_frame: str | None = OPTICAL
+        self._pair_values = {name: defaultdict[tuple[str, ...], list[float]](list) for name in self._mounts}
+        """Which frame the truth is of is known only at the end, so pairs are scored for each."""
         self._shown_at = set(np.linspace(0, length, 5)[1:-1].astype(int).tolist())
         self._scores = Scores({})
         self._values: dict[tuple[str, ...], list[float]] = defaultdict(list)
@@ -84,13 +96,18 @@ class Scorer:
     def _score_pair(
         self, first: Result, first_pose: np.ndarray, depth: np.ndarray | None, second: Result, second_pose: np.ndarray
     ) -> None:
-        camera, motion = first.frame.camera, rigid.inverse(second_pose) @ first_pose
+        camera = first.frame.camera
         if camera is None or camera != second.frame.camera:
             return
-        if first.keypoints is not None and second.keypoints is not None:
-            self._note(("keypoints",), score_keypoints(first.keypoints, second.keypoints, depth, camera, motion))
-        if first.features is not None and second.features is not None and depth is not None:
-            self._note(("features",), score_features(first.features, second.features, depth, camera, motion))
+        for frame, mount in self._mounts.items():
+            motion, groups = rigid.inverse(second_pose @ mount) @ first_pose @ mount, {}
+            if first.keypoints is not None and second.keypoints is not None:
+                groups["keypoints"] = score_keypoints(first.keypoints, second.keypoints, depth, camera, motion)
+            if first.features is not None and second.features is not None and depth is not None:
+                groups["features"] = score_features(first.features, second.features, depth, camera, motion)
+            for group, figures in groups.items():
+                for name, value in figures.items():
+                    self._pair_values[frame][group, name].append(value)
 
     def finish(self) -> Scores:
         if not self._count:
@@ -107,7 +124,8 @@ class Scorer:
                 "crop": self._crop,
             }
             self._scores.curves["Depth error, median-scaled AbsRel"] = np.array(self._depth_errors)
-        for (*groups, name), values in self._values.items():
+        pair_values = self._pair_values[self._truth_frame] if self._truth_frame else {}
+        for (*groups, name), values in (*self._values.items(), *pair_values.items()):
             if groups == ["latency"]:
                 median, worst = np.percentile(values, [50, 99]) * 1000
                 metrics.setdefault("latency_ms", {})[name] = {"median": median, "p99": worst}
@@ -142,9 +160,35 @@ class Scorer:
             scores.curves["Inliers"] = np.array(tracked)[:, :2]
         scores.metrics["tracking"], scores.paths = tracking, {"estimate": poses[:, :3, 3]}
         if self._true_poses:
-            self._score_trajectory(self._true_poses.source, metric)
+            self._score_trajectory(self._true_poses, metric)
 
-    def _score_trajectory(self, source: str, metric: bool) -> None:
+    def _why_unpaired(self, poses: TruePoses, count: int) -> str:
+        text = f"the true poses in {poses.source} cover only {count} of the frames' stamps"
+        if poses.stamps is None:
+            return text
+        start, (first, last) = self._start / 1e9, poses.stamps[[0, -1]] / 1e9
+        frames = f"the frames run from {start:.3f} to {start + self._motions[-1][0]:.3f} s"
+        return f"{text}: {frames}, and the {len(poses.stamps)} poses from {first:.3f} to {last:.3f} s"
+
+    def _in_optical_frame(self, source: str, truth: np.ndarray, estimate: np.ndarray) -> np.ndarray:
+        """Relative to the first pose."""
+        if len(self._mounts) > 1:
+            self._truth_frame = choose_mount(estimate, truth, self._mounts)
+        if self._truth_frame is None:
+            log.warning(
+                "%s is in the axes of a body whose mount is not known, or else the odometry is turned throughout. "
+                "Only positions are scored, and they include the body's offset from the camera. "
+                "For all figures, give poses of the optical frame",
+                source,
+            )
+        elif self._truth_frame != OPTICAL:
+            log.warning(
+                "%s has a body's axes, not optical ones: it is taken as the pose of %s", source, self._truth_frame
+            )
+            truth = truth @ self._mounts[self._truth_frame]
+        return rigid.inverse(truth[0]) @ truth
+
+    def _score_trajectory(self, poses: TruePoses, metric: bool) -> None:
         scores, paired = (
             self._scores,
             [(seconds, motion, pose) for seconds, motion, pose in self._motions if pose is not None],
@@ -153,17 +197,22 @@ class Scorer:
         edges = [0, *(np.flatnonzero(np.diff([each[0] for each in paired]) <= 0) + 1), len(paired)]
         paired = max((paired[start:end] for start, end in itertools.pairwise(edges)), key=len)
         part = {"longest_of_trajectories": len(edges) - 1} if len(edges) > 2 else {}
-        if len(paired) < 3:
-            raise InputError(f"the true poses in {source} cover only {len(paired)} of the frames' stamps")
+        if len(paired) < _LEAST_POSES:
+            raise InputError(self._why_unpaired(poses, len(paired)))
         seconds, truth = np.array([each[0] for each in paired]), np.array([each[2] for each in paired])
-        motions, truth = [motion for _, motion, _ in paired], rigid.inverse(truth[0]) @ truth
-        figures, aligned = score_trajectory(np.array([motion.start_from_camera for motion in motions]), truth, metric)
-        scores.metrics["trajectory"] = {"truth": source, **part, **figures}
+        motions = [motion for _, motion, _ in paired]
+        estimate = np.array([motion.start_from_camera for motion in motions])
+        truth = self._in_optical_frame(poses.source, truth, estimate)
+        figures, aligned = score_trajectory(estimate, truth, metric)
+        if self._truth_frame is None:
+            figures = {name: value for name, value in figures.items() if name in _FREE_OF_AXES}
+        frame = {} if self._truth_frame == OPTICAL else {"truth_frame": self._truth_frame or "unknown"}
+        scores.metrics["trajectory"] = {"truth": poses.source, **frame, **part, **figures}
         scores.paths = {"truth": truth[:, :3, 3], "estimate": aligned[:, :3, 3]}
         scores.curves["Position error after alignment, m"] = np.stack(
             [seconds, np.linalg.norm(aligned[:, :3, 3] - truth[:, :3, 3], axis=1)], 1
         )
-        if metric:
+        if metric and self._truth_frame:
             deviations = np.sqrt([np.diag(motion.twist_covariance) for motion in motions])
             within = 100 * twist_coverage(
                 np.array([motion.twist for motion in motions]), deviations, truth, seconds

@@ -1,151 +1,93 @@
-"""Ground truth: found in a bag, or read from a TUM or KITTI file. Only scoring may use this module."""
+"""Finding the truth of a recording of any kind, or why there is none. Only scoring may use this module."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterator
-from dataclasses import dataclass
-from decimal import Decimal, InvalidOperation
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
-from defeat_ros.errors import InputError, one_line
-from defeat_ros.geometry import rigid
-from defeat_ros.geometry.frame_tree import FrameTree
-from defeat_ros.messages import store
-from defeat_ros.messages.images import decode_depth
-from defeat_ros.messages.poses import decode_link, decode_pose
-from defeat_ros.messages.store import frame_name, stamp_of
-from defeat_ros.recordings.bag import Bag
+from defeat_ros.errors import InputError
+from defeat_ros.evaluation.axes import Mounts, possible_mounts
+from defeat_ros.evaluation.bag_truth import TrueDepths, find_poses
+from defeat_ros.recordings.bag_recording import BagRecording
+from defeat_ros.recordings.datasets.euroc import body_from_sensor
+from defeat_ros.recordings.folder_recording import FolderRecording
+from defeat_ros.recordings.ground_truth import DepthSource, NoTruthError, TruePoses
+from defeat_ros.recordings.pose_files import read_pose_file
+from defeat_ros.recordings.recording import Recording
+from defeat_ros.recordings.stamps import SECOND
+from defeat_ros.settings import Settings
 
-_POSE_TYPES = (
-    store.POSE,
-    store.ODOMETRY,
-    "geometry_msgs/msg/PoseWithCovarianceStamped",
-    "geometry_msgs/msg/TransformStamped",
-)
-_SOUNDS_TRUE = re.compile(r"truth|(^|[/_])gt($|[/_])|vicon|mocap|optitrack|vrpn", re.IGNORECASE)
-_LONGEST_GAP = 250_000_000
-_DEPTH_REACH = 20_000_000
+_SAME_RATE = 0.02
 
 
-@dataclass(frozen=True)
-class TruePoses:
-    source: str
-    stamps: np.ndarray | None
-    """Nanoseconds, rising. None for a KITTI file, which has one line for each frame."""
-    poses: np.ndarray
-    """(N, 4, 4) world_from_camera."""
-
-    def at(self, stamp: int, number: int) -> np.ndarray | None:
-        """Interpolated, but neither across a gap nor beyond the ends."""
-        if self.stamps is None:
-            return self.poses[number]
-        after = int(np.searchsorted(self.stamps, stamp))
-        for index in (after, after - 1):
-            if 0 <= index < len(self.stamps) and abs(self.stamps[index] - stamp) < 1_000_000:
-                return self.poses[index]
-        if not 0 < after < len(self.stamps) or (gap := self.stamps[after] - self.stamps[after - 1]) > _LONGEST_GAP:
-            return None
-        return rigid.interpolate(self.poses[after - 1], self.poses[after], (stamp - self.stamps[after - 1]) / gap)
+@dataclass
+class Truth:
+    poses: TruePoses | None = None
+    depths: DepthSource | None = None
+    mounts: Mounts | None = None
+    """The frames that the poses may be of, unless that is known."""
+    missing: dict[str, str] = field(default_factory=dict)
+    """Why the `trajectory` or the `depth` has no truth."""
 
 
-def _timed(source: str, poses: dict[int, np.ndarray]) -> TruePoses:
-    return TruePoses(source, np.array(sorted(poses)), np.array([poses[stamp] for stamp in sorted(poses)]))
-
-
-def read_pose_file(path: Path, frames: int) -> TruePoses:
-    """Of the optical frame. TUM: seconds, position, quaternion x y z w. KITTI: the twelve numbers of a 3x4 matrix."""
+def find_truth(recording: Recording, settings: Settings, pose_source: str, depth_topic: str, namespace: str) -> Truth:
+    """`pose_source` is a file or a topic; it and `depth_topic` may be empty. `namespace` holds our own topics."""
+    truth, camera_frame = Truth(), next(iter(recording)).frame_id
+    # Neither our own outputs nor the wheels that give us our scale can be the truth.
+    wheels = recording.wheel_topic if isinstance(recording, BagRecording) else ""
+    ours = (f"/{namespace.strip('/')}/", settings.odometry.odom_frame, *filter(None, [wheels]))
     try:
-        rows = [
-            fields
-            for line in path.read_text("utf-8-sig").splitlines()
-            if (fields := line.partition("#")[0].replace(",", " ").split())
-        ]
-        table = np.array(rows, float)
-        if table.ndim != 2 or table.shape[1] not in (8, 12) or not np.isfinite(table).all():
-            raise ValueError("each line must have 8 finite numbers (TUM) or 12 (KITTI)")
-        if table.shape[1] == 8:
-            return _timed(
-                path.name,
-                {
-                    round(Decimal(row[0]) * 10**9): rigid.from_quaternion(each[1:4], each[4:])
-                    for row, each in zip(rows, table, strict=True)
-                },
-            )
-    except (OSError, ValueError, InvalidOperation) as error:
-        raise InputError(f"cannot read poses from {path}: {one_line(error)}") from error
-    if len(table) != frames:
-        raise InputError(f"{path} has {len(table)} poses without stamps, but the recording has {frames} frames")
-    return TruePoses(
-        path.name, None, np.array([rigid.transform(each[:, :3], each[:, 3]) for each in table.reshape(-1, 3, 4)])
-    )
+        truth.poses = _poses(recording, pose_source, camera_frame, ours)
+    except NoTruthError as error:
+        if pose_source:
+            raise
+        truth.missing["trajectory"] = f"{error}. Give true poses with --truth"
+    try:
+        truth.depths = _depths(recording, depth_topic, ours)
+    except NoTruthError as error:
+        truth.missing["depth"] = str(error)
+    if truth.poses:
+        _check_invented_stamps(recording, truth.poses)
+    if truth.poses and not truth.poses.is_optical:
+        calibration = settings.camera.calibration
+        imu = body_from_sensor(Path(calibration).expanduser(), recording.stream.image_topic) if calibration else None
+        truth.mounts = possible_mounts(recording.robot.frames, camera_frame, imu)
+    return truth
 
 
-def _only(candidates: list[str], what: str, option: str) -> str:
-    if len(candidates) > 1:
-        raise InputError(f"several topics could be the true {what}, choose one with {option}: {', '.join(candidates)}")
-    return candidates[0] if candidates else ""
+def _poses(recording: Recording, source: str, camera_frame: str, ours: tuple[str, ...]) -> TruePoses:
+    file = Path(source).expanduser()
+    if isinstance(recording, FolderRecording):
+        own = recording.sequence.pose_file
+        if not source or (own and own.resolve() == file.resolve()):
+            return recording.sequence.true_poses()
+    if file.is_file():
+        return read_pose_file(file, recording.length)
+    if isinstance(recording, BagRecording):
+        return find_poses(recording.bag, source, camera_frame, recording.robot.frames, ours, recording.tf_topics)
+    raise NoTruthError(f"there is no file {file}" if source else "a video has no true poses")
 
 
-def find_poses(bag: Bag, topic: str, camera_frame: str, tree: FrameTree, ignore: tuple[str, ...]) -> TruePoses | None:
-    """On `topic`; else on the one whose name says so, the only pose topic, or TF. `ignore` names topics and frames."""
-    candidates = sorted(
-        name for name, kind in bag.topics.items() if kind in _POSE_TYPES and not name.startswith(ignore)
-    )
-    if topic and topic not in (*candidates, "/tf"):
+def _depths(recording: Recording, topic: str, ours: tuple[str, ...]) -> DepthSource:
+    if isinstance(recording, BagRecording):
+        return TrueDepths(recording.bag, topic, ours)
+    if topic:
+        raise InputError(f"--truth-depth names a topic, but {recording.path} is not a bag")
+    if isinstance(recording, FolderRecording):
+        return recording.sequence.true_depths()
+    raise NoTruthError("a video has no true depth")
+
+
+def _check_invented_stamps(recording: Recording, poses: TruePoses) -> None:
+    """A rate that nobody chose must not pair frames with poses, unless the poses bear it out."""
+    rate, stamps = recording.invented_rate, poses.stamps
+    if stamps is None or len(stamps) < 2 or rate != Settings().camera.rate:
+        return
+    steps = np.median(np.diff(stamps)), (stamps[-1] - stamps[0]) / max(1, recording.length - 1)
+    if stamps[0] > SECOND or all(abs(step * rate / SECOND - 1) > _SAME_RATE for step in steps):
         raise InputError(
-            f"the truth '{topic}' is neither a file nor one of the bag's pose topics: {', '.join(candidates) or 'none'}"
+            f"{recording.path} states no times, so its frames cannot be paired with the stamps in {poses.source}: "
+            "name each picture by its stamp, or set camera.rate and start the poses' stamps at 0"
         )
-    topic = topic or _only([name for name in candidates if _SOUNDS_TRUE.search(name)] or candidates, "pose", "--truth")
-    if topic in ("", "/tf"):
-        return _from_tf(bag, camera_frame, tree, ignore)
-    poses = {}
-    for _, recorded, message in bag.messages([topic]):
-        child = frame_name(getattr(message, "child_frame_id", "")) or camera_frame
-        if (mount := tree.lookup(child, camera_frame)) is None:
-            raise InputError(f"{topic} is the pose of '{child}', and /tf_static does not say where the camera is on it")
-        poses[stamp_of(message) or recorded] = decode_pose(message) @ mount
-    return _timed(topic, poses)
-
-
-def _from_tf(bag: Bag, camera_frame: str, static: FrameTree, ignore: tuple[str, ...]) -> TruePoses | None:
-    """The camera in the topmost frame, each time that the link which carries its static tree is updated."""
-    base, base_from_camera = static.root(camera_frame)
-    latest, poses = FrameTree(), {}
-    for topic, _, message in bag.messages(["/tf_static", "/tf"]):
-        for transform in message.transforms:
-            link = decode_link(transform)
-            if link.parent not in ignore and link.child not in ignore:
-                latest.add(link, static=True)
-                if topic == "/tf" and link.child == base:
-                    top, top_from_base = latest.root(base)
-                    poses[stamp_of(transform)] = top, top_from_base @ base_from_camera
-    return (
-        _timed(f"/tf, from {top}", {stamp: pose for stamp, (frame, pose) in poses.items() if frame == top})
-        if poses
-        else None
-    )
-
-
-class TrueDepths:
-    """Ask with rising stamps. The depth must be registered to the camera's image, at any size."""
-
-    def __init__(self, bag: Bag, topic: str, ignore: tuple[str, ...]) -> None:
-        images = sorted(name for name, kind in bag.topics.items() if kind in (store.IMAGE, store.COMPRESSED_IMAGE))
-        if topic and topic not in images:
-            raise InputError(f"there are no depth images on {topic}; image topics: {', '.join(images)}")
-        # A depth camera's own stream is from another viewpoint, unless its name says that it is aligned.
-        candidates = [name for name in images if "depth" in name.lower() and not name.startswith(ignore)]
-        named = [name for name in candidates if _SOUNDS_TRUE.search(name)] or [
-            name for name in candidates if re.search("aligned|registered", name)
-        ]
-        self.source = topic or _only(named, "depth", "--truth-depth")
-        self._messages: Iterator[store.Message] = (message for _, _, message in bag.messages([self.source]))
-        self._next = next(self._messages, None)
-
-    def at(self, stamp: int) -> np.ndarray | None:
-        while self._next and stamp_of(self._next) < stamp - _DEPTH_REACH:
-            self._next = next(self._messages, None)
-        return decode_depth(self._next) if self._next and stamp_of(self._next) <= stamp + _DEPTH_REACH else None

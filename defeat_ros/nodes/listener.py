@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import time
+from collections.abc import Callable, Iterator
 
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
@@ -18,21 +20,34 @@ from defeat_ros.settings import Settings
 _SECONDS = 4.0
 
 
-def listen_for_frames(settings: Settings, robot: Robot, count: int) -> list[Frame]:
-    arrivals: list[Arrival] = []
+@contextlib.contextmanager
+def doctor_node() -> Iterator[tuple[Node, Callable[[float], Iterator[None]]]]:
+    """A node, and `spin(seconds)`, which yields after each of its callbacks until that time is up."""
     with ros([]) as running:
-        node, executor, deadline = Node("defeat_doctor"), SingleThreadedExecutor(), time.monotonic() + _SECONDS
-        try:
-            camera = CameraInput(node, settings, arrivals.append)
-            RobotInput(node, robot, settings)
-            executor.add_node(node)
-            while running() and time.monotonic() < deadline:
+        node, executor = Node("defeat_doctor"), SingleThreadedExecutor()
+        executor.add_node(node)
+
+        def spin(seconds: float) -> Iterator[None]:
+            deadline = time.monotonic() + seconds
+            while time.monotonic() < deadline:
+                if not running():
+                    raise KeyboardInterrupt
                 executor.spin_once(timeout_sec=0.1)
-                del arrivals[:-count]
+                yield
+
+        try:
+            yield node, spin
         finally:
             node.destroy_node()
-        if not running():
-            raise KeyboardInterrupt
+
+
+def listen_for_frames(settings: Settings, robot: Robot, count: int) -> list[Frame]:
+    arrivals: list[Arrival] = []
+    with doctor_node() as (node, spin):
+        camera = CameraInput(node, settings, arrivals.append, robot.frames)
+        RobotInput(node, robot, settings, lambda: camera.topic)
+        for _ in spin(_SECONDS):
+            del arrivals[:-count]
     if not arrivals:
         raise InputError(camera.waiting or "the camera has only just appeared")
     return [each.decode() for each in arrivals]

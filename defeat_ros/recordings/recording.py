@@ -27,6 +27,17 @@ class Recording:
         self.stream = CameraStream(settings, image_topic)
         self.static_transforms: list[Message] = []
         self.skipped, self.fault = 0, "it is empty"
+        self.invented_rate = 0.0
+        """The frames a second that the stamps assume, if the input states no times."""
+
+    def _invent_stamps(self, rate: float) -> None:
+        self.invented_rate = rate
+        log.warning(
+            "%s states no times, so its frames are stamped from 0 at %g Hz. "
+            "Stamps and velocities are right only at that rate: give the real one as camera.rate",
+            self.path,
+            rate,
+        )
 
     def _read(self) -> Iterator[Callable[[], Frame]]:
         """For each frame, a function that decodes it. That must be called before the next is asked for."""

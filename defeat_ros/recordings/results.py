@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
 import posixpath
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,6 +21,7 @@ from defeat_ros.messages.images import decode_floats
 from defeat_ros.messages.outputs import TOPICS
 from defeat_ros.messages.poses import decode_pose
 from defeat_ros.messages.store import Message, stamp_of
+from defeat_ros.odometry.mount import has_optical_base
 from defeat_ros.recordings.bag import Bag
 
 _READ = (
@@ -29,6 +32,27 @@ _READ = (
 )
 _LAG = 10
 """Frames that may be incomplete at once, since topics are recorded in no fixed order."""
+
+
+class _Scale(NamedTuple):
+    has_source: bool
+    """Whether the node had a source of metres, and so added the mount's offset to every pose of the trajectory."""
+    is_known: bool
+
+
+def _scales(bag: Bag, topic: str) -> dict[int, _Scale]:
+    """By stamp. A lost or starting frame states no velocity, so only the rest of its trajectory shows its unit."""
+    trajectories: list[dict[int, bool]] = [{}]
+    for _, _, odometry in bag.messages([topic]):
+        has_velocity = bool(odometry.twist.covariance[0] < UNKNOWN_VARIANCE / 2)
+        if not has_velocity and np.allclose(decode_pose(odometry), np.eye(4)):
+            trajectories.append({})
+        trajectories[-1][stamp_of(odometry)] = has_velocity or bool(odometry.pose.covariance[0] < UNKNOWN_VARIANCE / 2)
+    scales: dict[int, _Scale] = {}
+    for in_metres in trajectories:
+        known = list(itertools.accumulate(in_metres.values(), max))
+        scales |= {stamp: _Scale(known[-1], is_known) for stamp, is_known in zip(in_metres, known, strict=True)}
+    return scales
 
 
 def _by_stamp(bag: Bag, namespace: str) -> Iterator[tuple[int, dict[str, Message]]]:
@@ -45,7 +69,7 @@ def _by_stamp(bag: Bag, namespace: str) -> Iterator[tuple[int, dict[str, Message
 
 def recorded_results(bag: Bag, namespace: str, frames: Iterable[Frame], tree: FrameTree) -> Iterator[Result]:
     """A result for each of `frames` that the node answered."""
-    answers = _by_stamp(bag, namespace)
+    answers, scales = _by_stamp(bag, namespace), _scales(bag, posixpath.join("/", namespace, "odom"))
     answer = next(answers, None)
     for frame in frames:
         while answer and answer[0] < frame.stamp:
@@ -59,7 +83,7 @@ def recorded_results(bag: Bag, namespace: str, frames: Iterable[Frame], tree: Fr
                 keypoints,
                 _depth(found),
                 features,
-                _motion(found["odom"], frame, tree) if "odom" in found else None,
+                _motion(found["odom"], frame, tree, scales[frame.stamp]) if "odom" in found else None,
             )
 
 
@@ -73,21 +97,19 @@ def _depth(found: dict[str, Message]) -> Depth | None:
     return None
 
 
-def _motion(odometry: Message, frame: Frame, tree: FrameTree) -> Motion:
+def _motion(odometry: Message, frame: Frame, tree: FrameTree, scale: _Scale) -> Motion:
     base_from_camera = tree.lookup(odometry.child_frame_id, frame.frame_id)
     if base_from_camera is None:
         raise InputError(
             f"the odometry is of '{odometry.child_frame_id}', and /tf_static does not say where the camera is on it"
         )
     pose_covariance, twist_covariance = (part.covariance.reshape(6, 6) for part in (odometry.pose, odometry.twist))
-    metric = bool(twist_covariance[0, 0] < UNKNOWN_VARIANCE / 2)
-    base_from_camera = rigid.scaled(base_from_camera, metric)
+    base_from_camera = rigid.scaled(base_from_camera, scale.has_source)
     to_camera, velocity = rigid.adjoint(rigid.inverse(base_from_camera)), odometry.twist.twist
     twist = to_camera @ [getattr(part, axis) for part in (velocity.linear, velocity.angular) for axis in "xyz"]
     start_from_odom = rigid.inverse(
-        rigid.BODY_FROM_OPTICAL if odometry.child_frame_id == frame.frame_id else base_from_camera
+        rigid.BODY_FROM_OPTICAL if has_optical_base(tree, odometry.child_frame_id, frame.frame_id) else base_from_camera
     )
     pose = start_from_odom @ decode_pose(odometry) @ base_from_camera
-    return Motion(
-        pose, pose_covariance, twist, to_camera @ twist_covariance @ to_camera.T, State.TRACKING, metric, "recorded"
-    )
+    twist_covariance = to_camera @ twist_covariance @ to_camera.T
+    return Motion(pose, pose_covariance, twist, twist_covariance, State.TRACKING, scale.is_known, "recorded")

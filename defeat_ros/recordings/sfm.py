@@ -3,61 +3,38 @@
 from __future__ import annotations
 
 import contextlib
+import importlib.util
+import logging
 from collections import deque
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import h5py
 import numpy as np
-import pycolmap
 
-from defeat_ros.data import Frame, Keypoints, Result
-from defeat_ros.geometry import rigid
-from defeat_ros.geometry.camera import Camera, Size
+from defeat_ros.data import Keypoints, Result
 from defeat_ros.odometry.matching import mutual_neighbours
 from defeat_ros.pictures import pack
 
+if TYPE_CHECKING:
+    from defeat_ros.recordings.colmap import Colmap
+
+log = logging.getLogger(__name__)
 _GAPS = (1, 2, 4, 8, 16)
 """Each frame is matched with the frames this far before it."""
 _LEAST_COSINE = 0.6
-_HALF_PIXEL = 0.5
-"""COLMAP puts the first pixel's centre here. hloc, like us, puts it at 0."""
 
 
-def _colmap_camera(camera: Camera | None, size: Size, number: int) -> pycolmap.Camera:
-    if camera is None:
-        return pycolmap.Camera.create_from_model_name(number, "SIMPLE_RADIAL", 1.2 * max(size), *size)
-    model, count = (
-        ("PINHOLE", 0) if camera.is_pinhole else ("OPENCV_FISHEYE", 4) if camera.fisheye else ("FULL_OPENCV", 8)
-    )
-    centre = camera.cx + _HALF_PIXEL, camera.cy + _HALF_PIXEL
-    numbers = [camera.fx, camera.fy, *centre, *camera.coefficients(count)]
-    return pycolmap.Camera(
-        camera_id=number, model=model, width=size[0], height=size[1], params=numbers, has_prior_focal_length=True
-    )
+def _colmap_files(folder: Path) -> AbstractContextManager[Colmap | None]:
+    """pycolmap has no build for Arm. hloc's files need none."""
+    if not importlib.util.find_spec("pycolmap"):
+        log.warning("pycolmap is not installed, so sfm/ gets hloc's files, but not COLMAP's database and poses")
+        return contextlib.nullcontext()
+    from defeat_ros.recordings.colmap import colmap_files
 
-
-class _Colmap:
-    """A database with every frame, and a model with our poses and no points."""
-
-    def __init__(self, database: pycolmap.Database) -> None:
-        self._database, self.model = database, pycolmap.Reconstruction()
-        self._cameras: dict[tuple[Camera | None, Size], int] = {}
-
-    def add(self, name: str, number: int, frame: Frame, keypoints: Keypoints, pose: np.ndarray | None) -> None:
-        lens = self._cameras.setdefault((frame.camera, frame.size), len(self._cameras) + 1)
-        if not self.model.exists_camera(lens):
-            self.model.add_camera_with_trivial_rig(camera := _colmap_camera(frame.camera, frame.size, lens))
-            self._database.write_camera(camera, use_camera_id=True)
-            self._database.write_rig(self.model.rig(lens), use_rig_id=True)
-        image = pycolmap.Image(name=name, camera_id=lens, image_id=number)
-        if pose is None:
-            self.model.add_image_with_trivial_frame(image)
-        else:
-            self.model.add_image_with_trivial_frame(image, pycolmap.Rigid3d(rigid.inverse(pose)[:3]))
-        self._database.write_frame(self.model.frame(number), use_frame_id=True)
-        self._database.write_image(self.model.image(number), use_image_id=True)
-        self._database.write_keypoints(number, keypoints.xy + np.float32(_HALF_PIXEL))
+    return colmap_files(folder, folder / "pairs.txt")
 
 
 @contextlib.contextmanager
@@ -74,7 +51,9 @@ def sfm_files(folder: Path) -> Iterator[Callable[[Result], None]]:
         group = features.create_group(name)
         group["keypoints"], group["descriptors"] = keypoints.xy, keypoints.descriptors.T.astype(np.float16)
         group["keypoint_scores"], group["image_size"] = keypoints.scores, frame.size
-        colmap.add(name, number, frame, keypoints, motion.start_from_camera if motion and motion.is_mappable else None)
+        if colmap:
+            pose = motion.start_from_camera if motion and motion.is_mappable else None
+            colmap.add(name, number, frame, keypoints, pose)
         for other_name, other_number, other in (earlier[-gap] for gap in _GAPS if gap <= len(earlier)):
             theirs, ours = mutual_neighbours(other.descriptors, keypoints.descriptors, _LEAST_COSINE)
             partners, scores = np.full(len(other), -1, np.int16), np.zeros(len(other), np.float16)
@@ -82,18 +61,14 @@ def sfm_files(folder: Path) -> Iterator[Callable[[Result], None]]:
             pair = matches.create_group(f"{other_name}/{name}")
             pair["matches0"], pair["matching_scores0"] = partners, scores
             pairs.write(f"{other_name} {name}\n")
-            database.write_matches(other_number, number, np.stack([theirs, ours], 1).astype(np.uint32))
+            if colmap:
+                colmap.add_matches(other_number, number, np.stack([theirs, ours], 1))
         earlier.append((name, number, keypoints))
 
     with (
+        _colmap_files(folder) as colmap,
         h5py.File(folder / "features.h5", "w") as features,
         h5py.File(folder / "matches.h5", "w") as matches,
         (folder / "pairs.txt").open("w") as pairs,
-        pycolmap.Database.open(folder / "database.db") as database,
     ):
-        colmap = _Colmap(database)
         yield add
-    pycolmap.logging.minloglevel = int(pycolmap.logging.ERROR)
-    pycolmap.verify_matches(folder / "database.db", folder / "pairs.txt")
-    (folder / "poses").mkdir()
-    colmap.model.write_text(folder / "poses")
