@@ -1,15 +1,19 @@
 """Every container, whole and damaged, gives the frames that were recorded and is left as it was."""
 
+import bz2
 import shutil
 import sqlite3
 
+import lz4.frame
 import numpy as np
 import pytest
 from mcap.writer import CompressionType, Writer
 from rosbags import rosbag2
 from rosbags.convert import convert
 
+from defeat_ros.errors import InputError
 from defeat_ros.messages import store
+from defeat_ros.recordings import compression
 from defeat_ros.recordings.compression import zstd
 from defeat_ros.recordings.sources import open_recording
 from defeat_ros.settings import Settings
@@ -41,10 +45,10 @@ def write_sqlite(path, records, mode=None):
     return next(path.glob("*.db3*"))
 
 
-def write_mcap(file, records, compression=CompressionType.ZSTD, chunk_size=100_000):
+def write_mcap(file, records, packing=CompressionType.ZSTD, chunk_size=100_000):
     """By MCAP's own library, and as Humble does it: without definitions. One topic is of a foreign kind."""
     file.parent.mkdir(exist_ok=True)
-    writer = Writer(str(file), chunk_size, compression)
+    writer = Writer(str(file), chunk_size, packing)
     writer.start("ros2")
     topics = {
         topic: writer.register_channel(topic, "cdr", writer.register_schema(kind, "", b""))
@@ -59,9 +63,9 @@ def write_mcap(file, records, compression=CompressionType.ZSTD, chunk_size=100_0
     return file
 
 
-def write_ros1(file, source, compression=None):
+def write_ros1(file, source, packing=None):
     file.parent.mkdir()
-    convert([source], file, None, None, compression, "file", None, None, (), CAMERA, (), ())
+    convert([source], file, None, None, packing, "file", None, None, (), CAMERA, (), ())
     return file
 
 
@@ -126,3 +130,17 @@ def test_a_message_that_cannot_be_parsed_costs_only_its_frame(records, tmp_path)
     damaged = [(*each[:3], each[3][:30]) if index in (6, 7) else each for index, each in enumerate(records)]
     recording = open_recording(write_mcap(tmp_path / "a.mcap", damaged), Settings())
     assert [frame.number for frame in recording] == [0, 1, 2, *range(4, 12)] and "is damaged" in recording.fault
+
+
+@pytest.mark.parametrize(
+    ("name", "pack"), [("zstd", zstd.compress), ("lz4", lz4.frame.compress), ("bz2", bz2.compress)]
+)
+def test_what_is_unpacked_is_capped(monkeypatch, name, pack):
+    monkeypatch.setattr(compression, "MOST_BYTES", 4 << 20)
+    content = bytes(3 << 20)
+    assert compression.decompress(pack(content) + pack(b"more"), name) == content + b"more"
+    with pytest.raises(InputError, match="cut short"):
+        compression.decompress(pack(content)[:-5], name)
+    for unpack in (compression.decompress, compression.decompress_start):
+        with pytest.raises(InputError, match="unpacks to more than 4 MB"):
+            unpack(pack(content) * 2, name)

@@ -9,13 +9,15 @@ import torch
 import yaml
 
 from defeat_ros import KeypointDetector
+from defeat_ros.cli.run import run_recording
+from defeat_ros.doctor.install import check_libraries
 from defeat_ros.messages import store
 from defeat_ros.messages.calibration import encode_camera
 from defeat_ros.messages.images import encode_image, encode_jpeg
 from defeat_ros.odometry.matching import mutual_neighbours
 from defeat_ros.pictures import pack
 from defeat_ros.recordings.bag import Bag, write_bag
-from defeat_ros.recordings.output import finish_output
+from defeat_ros.recordings.output import finish_output, output_folder
 from defeat_ros.recordings.sources import open_recording
 from defeat_ros.runtime.cpu import run_onnx
 from defeat_ros.settings import Settings
@@ -114,6 +116,42 @@ def test_output_is_never_overwritten_unasked(defeat, refused, drive_bag, tmp_pat
     assert (out / "trajectory.tum").read_bytes() == before and (theirs / "settings.yaml").read_text() == "mine: true"
 
 
+def test_a_second_command_cannot_write_where_one_is_writing(refused, drive_bag, tmp_path):
+    with output_folder(tmp_path / "out", False, [], Settings()) as folder:
+        (folder / "first").touch()
+        assert "another defeat command" in refused("run", drive_bag, "--out", tmp_path / "out", "--overwrite")
+    assert [each.name for each in tmp_path.iterdir()] == ["out"] and (tmp_path / "out/first").exists()
+
+
+def test_only_computes_and_records_the_topics_that_it_names(defeat, refused, drive_bag, tmp_path, caplog):
+    options = "--set", "model=lite", "--only", "odom", "--only", "/defeat/depth/image"
+    defeat("run", drive_bag, "--out", tmp_path / "out", *options)
+    assert Bag(tmp_path / "out/bag").counts == {"/defeat/odom": 12} and "is on relative_depth/image" in caplog.text
+    assert "not 'pose'" in refused("run", drive_bag, "--out", tmp_path / "none", "--only", "pose")
+
+    settings = Settings(model="lite")
+    results = list(run_recording(open_recording(drive_bag, settings), settings, tmp_path, {"odom"}))
+    assert all(each.motion and each.keypoints is each.depth is each.features is None for each in results)
+    np.testing.assert_array_equal(np.loadtxt(tmp_path / "trajectory.tum"), np.loadtxt(tmp_path / "out/trajectory.tum"))
+
+
+def test_without_a_calibration_no_trajectory_or_cloud_is_claimed(defeat, refused, shots, tmp_path):
+    (tmp_path / "folder").mkdir()
+    pack(shots[0].frame.rgb).tofile(tmp_path / "folder/1700000000.5.jpg")
+    command = "run", tmp_path / "folder", "--out", tmp_path / "out", "--set", "model=lite"
+    assert "--ply needs a calibration" in refused(*command, "--ply")
+    assert "--only needs a calibration" in refused(*command, "--only", "odom")
+    assert defeat(*command).splitlines()[0].endswith(": bag, preview.png")
+
+
+def test_without_pycolmap_sfm_still_gets_hlocs_files(defeat, shots, tmp_path, monkeypatch, caplog):
+    monkeypatch.setitem(sys.modules, "pycolmap", None)
+    pack(shots[0].frame.rgb).tofile(tmp_path / "1.jpg")
+    defeat("run", tmp_path, "--out", tmp_path / "out", "--sfm", "--set", "model=lite")
+    names = {each.name for each in (tmp_path / "out/sfm").iterdir()}
+    assert names == {"images", "features.h5", "matches.h5", "pairs.txt"} and "pycolmap is not installed" in caplog.text
+
+
 def test_earlier_output_survives_a_failed_replacement(tmp_path):
     (tmp_path / "out").mkdir()
     (tmp_path / "out/model.json").write_text("earlier")
@@ -166,3 +204,22 @@ def test_the_doctor_passes_a_good_bag_and_names_a_missing_library(defeat, drive_
     program = "import sys; sys.modules.update(torch=None, pydantic=None); import defeat_ros.__main__"
     ended = subprocess.run([sys.executable, "-c", program, "doctor"], capture_output=True, text=True)
     assert ended.returncode == 1 and "cannot import our libraries" in ended.stdout and "make install" in ended.stdout
+
+
+@pytest.mark.parametrize(
+    ("library", "error", "command"),
+    [
+        ("matplotlib", "ImportError('numpy.core.multiarray failed to import')", ["eval"]),
+        ("h5py", "ValueError('numpy.dtype size changed')", ["run", "--sfm"]),
+    ],
+)
+def test_a_library_built_for_another_numpy_is_a_fault(
+    refused, drive_bag, tmp_path, monkeypatch, library, error, command
+):
+    (tmp_path / f"{library}.py").write_text(f"import sys\nprint('a page', file=sys.stderr)\nraise {error}")
+    monkeypatch.syspath_prepend(tmp_path)
+    for name in [name for name in sys.modules if name.partition(".")[0] == library]:
+        monkeypatch.delitem(sys.modules, name)
+    (fault,) = [each for each in check_libraries() if each.level == "FAULT"]
+    assert fault.text.startswith(f"{library} is installed, but does not import (numpy.")
+    assert f"pip install --upgrade {library}" in refused(*command, drive_bag, "--out", tmp_path / "out")
