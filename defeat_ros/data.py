@@ -23,6 +23,10 @@ class Frame:
     """How many times smaller `rgb` was decoded than it was taken. All coordinates are of the full size."""
     number: int = 0
     """Its place in a recording, with the skipped frames counted."""
+    calibration_fault: str = ""
+    """Why the calibration that was given is not used, or is in doubt."""
+    focal_deviation: float = 0.0
+    """The relative standard deviation of a focal length that is in doubt. If infinite, no metres are claimed."""
 
     @property
     def size(self) -> Size:

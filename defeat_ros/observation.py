@@ -10,6 +10,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
+from torch import Tensor
 
 from defeat_ros.data import Frame, Keypoints, Output
 from defeat_ros.detector import KeypointStage
@@ -78,25 +79,37 @@ class Observer:
             if not any(heads):
                 return Estimate(nearness, None, None)
             with timed(seconds, "defeat"):
-                own = self.defeat(on_device[1], layout.small_camera, heads, tracking)
+                own = _as_taken(self.defeat(on_device[1], layout.upright_camera, heads, tracking), layout)
             return own if nearness is None else Estimate(nearness, own.features, own.code)
 
         with timed(seconds, "prepare"):
             working = resize(frame.rgb, layout.working_size)
             small, grey = layout.small(working), to_grey(working)
-            on_device = self._runtime.upload(working, small)
+            on_device = self._runtime.upload(working, layout.upright(small))
         return Observation(
             frame, wanted, layout, grey, small, self._thread.submit(detect), self._thread.submit(estimate), seconds
         )
 
     def prepare(self, wanted: Output, layout: Layout, settings: Settings) -> None:
         """Compile the networks. What they answer is not looked at."""
-        sizes = layout.working_size, layout.small_size
+        sizes = layout.working_size, layout.upright_camera.size
         working, small = self._runtime.upload(*(np.zeros((height, width, 3), np.uint8) for width, height in sizes))
         tracking, heads = _needs(wanted, settings)
         if tracking or Output.KEYPOINTS in wanted:
             self._thread.submit(lambda: self._detector(settings.keypoints.max).graph(working)).result()
-        self._thread.submit(lambda: self.defeat.prepare(small, layout.small_camera, heads, tracking)).result()
+        self._thread.submit(lambda: self.defeat.prepare(small, layout.upright_camera, heads, tracking)).result()
+
+    def motion(self, code: Tensor, previous: Tensor, nearness: np.ndarray, layout: Layout) -> np.ndarray | None:
+        """PoseNet's previous_from_current, in the camera's own axes. The codes are of the upright view."""
+        upright = self.defeat.motion(code, previous, layout.upright(nearness), layout.upright_camera)
+        return None if upright is None else layout.camera_from_upright @ upright @ layout.camera_from_upright.T
+
+
+def _as_taken(upright: Estimate, layout: Layout) -> Estimate:
+    nearness, features = (
+        None if each is None else layout.as_taken(each) for each in (upright.nearness, upright.features)
+    )
+    return Estimate(nearness, features, upright.code)
 
 
 def _needs(wanted: Output, settings: Settings) -> tuple[bool, Heads]:

@@ -15,14 +15,16 @@ from threadpoolctl import ThreadpoolController
 from defeat_ros.data import STALE, Depth, Failure, Frame, Keypoints, Motion, Output, Result, State, is_stale
 from defeat_ros.errors import InputError, one_line
 from defeat_ros.estimator import Estimate
+from defeat_ros.geometry.axes import upright_turns
 from defeat_ros.geometry.camera import Camera, Size, rescale_pixels
 from defeat_ros.geometry.images import check_rgb, resize, size_within, to_grey
-from defeat_ros.geometry.views import Layout
+from defeat_ros.geometry.views import Layout, turned_size
 from defeat_ros.networks.keypoint_net import KeypointNet
 from defeat_ros.networks.model import Model, load_keypoint_net, load_model
 from defeat_ros.observation import Observation, Observer, timed
 from defeat_ros.odometry.ego_motion import LONGEST_GAP, EgoMotion
-from defeat_ros.odometry.scale import ScaleSources
+from defeat_ros.odometry.mount import camera_stance
+from defeat_ros.odometry.scale import ScaleSources, with_focal_error
 from defeat_ros.odometry.types import View
 from defeat_ros.pictures import read_picture
 from defeat_ros.robot import Robot
@@ -71,7 +73,7 @@ class Perception:
         self._mask = to_grey(read_picture(Path(settings.camera.mask))) if settings.camera.mask else None
         self.layout = functools.lru_cache(maxsize=2)(self._lay_out)
         self._pools = ThreadpoolController()
-        self._prepared: tuple[Camera | None, Size, Output] | None = None
+        self._prepared: tuple[Camera | None, Size, int, Output] | None = None
         self.reset()
 
     def reset(self) -> None:
@@ -97,18 +99,29 @@ class Perception:
     def stream(self, frames: Iterable[Frame], wanted: Output = Output.ALL) -> Iterator[Result | Failure]:
         """The same results, sooner: the networks take each frame while the odometry has the one before."""
 
-        def conclude(seen: Observation) -> Result | Failure:
+        def observe(frame: Frame) -> Observation | Failure:
             try:
-                return self._conclude(seen)
+                self.prepare(frame, wanted)
+                return self._observe(frame, wanted)
             except Exception as error:  # Whatever is wrong with one frame costs that frame only.
+                return Failure(frame, one_line(error))
+
+        def conclude(seen: Observation | Failure) -> Result | Failure:
+            try:
+                return seen if isinstance(seen, Failure) else self._conclude(seen)
+            except Exception as error:
                 return Failure(seen.frame, one_line(error))
 
-        waiting: Observation | None = None
-        for frame in frames:
-            self.prepare(frame, wanted)
-            earlier, waiting = waiting, self._observe(frame, wanted)
-            if earlier:
-                yield conclude(earlier)
+        waiting: Observation | Failure | None = None
+        try:
+            for frame in frames:
+                earlier, waiting = waiting, observe(frame)
+                if earlier:
+                    yield conclude(earlier)
+        except Exception:  # The source has failed, but the frame that it gave last is good.
+            if waiting:
+                yield conclude(waiting)
+            raise
         if waiting:
             yield conclude(waiting)
 
@@ -117,9 +130,10 @@ class Perception:
 
         False if the latest call did so already.
         """
-        if (kind := (frame.camera, frame.size, wanted)) == self._prepared:
+        layout = self._layout_of(frame)
+        if (kind := (frame.camera, frame.size, layout.turns, wanted)) == self._prepared:
             return False
-        self._observer.prepare(_possible(wanted, frame), self.layout(frame.camera, frame.size), self.settings)
+        self._observer.prepare(_possible(wanted, frame), layout, self.settings)
         self._prepared = kind
         return True
 
@@ -129,30 +143,37 @@ class Perception:
         return bool(self.settings.scale.camera_height or self.settings.scale.wheel_topic or self.model.card.metric)
 
     def scale_sources(self, frame: Frame) -> ScaleSources:
-        scale = self.settings.scale
-        footprint_from_camera = self.robot.frames.lookup(scale.footprint_frame, frame.frame_id)
-        height, down = scale.camera_height, ScaleSources().down
-        if footprint_from_camera is not None:
-            height, down = height or max(0.0, float(footprint_from_camera[2, 3])), -footprint_from_camera[2, :3]
-        wheels = functools.partial(self.robot.wheel_pose, camera_frame=frame.frame_id) if scale.wheel_topic else None
+        stance = camera_stance(self.robot.frames, frame.frame_id, self.settings)
+        wheels = functools.partial(self.robot.wheel_pose, camera_frame=frame.frame_id)
         return ScaleSources(
-            wheels, height, frame.camera is not None and self.model.card.is_metric_for(frame.camera), down
+            wheels if self.settings.scale.wheel_topic else None,
+            stance.height,
+            self._model_gives_metres(frame.camera, upright_turns(stance.down)),
+            stance.down,
         )
 
-    def _lay_out(self, camera: Camera | None, size: Size) -> Layout:
+    def _model_gives_metres(self, camera: Camera | None, turns: int) -> bool:
+        """Training takes pictures as they come, so its metres do not hold for a turned view."""
+        return camera is not None and turns == 0 and self.model.card.is_metric_for(camera)
+
+    def _layout_of(self, frame: Frame) -> Layout:
+        check_rgb(frame.rgb)
+        down = camera_stance(self.robot.frames, frame.frame_id, self.settings).down
+        return self.layout(frame.camera, frame.size, upright_turns(down))
+
+    def _lay_out(self, camera: Camera | None, size: Size, turns: int = 0) -> Layout:
         if camera and camera.size != size:
             raise InputError(
                 f"the image is {size[0]}x{size[1]} but its camera is {camera.width}x{camera.height}: use Camera.resized"
             )
-        return Layout(
-            camera, size, size_within(size, self.settings.keypoints.max_pixels), self.model.input_size(size), self._mask
-        )
+        working_size = size_within(size, self.settings.keypoints.max_pixels)
+        small_size = turned_size(self.model.input_size(turned_size(size, turns)), turns)
+        return Layout(camera, size, working_size, small_size, self._mask, turns)
 
     def _observe(
         self, frame: Frame, wanted: Output, keypoints: Keypoints | None = None, nearness: np.ndarray | None = None
     ) -> Observation:
-        check_rgb(frame.rgb)
-        layout = self.layout(frame.camera, frame.size)
+        layout = self._layout_of(frame)
         return self._observer(frame, _possible(wanted, frame), layout, self.settings, keypoints, nearness)
 
     def _conclude(self, seen: Observation, early: Callable[[Result], object] | None = None) -> Result:
@@ -190,14 +211,14 @@ class Perception:
             code, earlier = estimate().code, previous.estimate.code if previous else None
             if code is None or earlier is None:
                 return None
-            return self._observer.defeat.motion(code, earlier, nearness(), layout.small_camera)
+            return self._observer.motion(code, earlier, nearness(), layout)
 
         xy = rescale_pixels(keypoints.xy, layout.input_size, mapped.working_size)
         camera, grey, usable = mapped.working_camera, resize(seen.grey, mapped.working_size), mapped.working_usable
         view = View(frame.stamp, camera, grey, xy, keypoints.descriptors, nearness, usable)
         motion = self.ego_motion.advance(view, posenet, sources, camera.resized(layout.input_size).focal)
         self._previous = _Previous(frame.stamp, basis, mapped, estimate())
-        return motion
+        return with_focal_error(motion, frame.focal_deviation)
 
     def _follow(self, stamp: int, basis: _Basis) -> _Previous | None:
         """The frame that this one follows. If the one between had a wild stamp, its trajectory is taken up again."""
@@ -220,7 +241,7 @@ class Perception:
         if motion:
             values, metric = self.ego_motion.depth(nearness, seen.small, layout.small_camera), motion.metric
         else:
-            values, metric = 1 / nearness, self.model.card.is_metric_for(layout.camera)
+            values, metric = 1 / nearness, self._model_gives_metres(layout.camera, layout.turns)
         if metric:
             values[values > self.settings.depth.max_range] = np.inf
         blind = seen.blank or (motion is not None and motion.state is State.LOST)

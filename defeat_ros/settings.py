@@ -20,12 +20,16 @@ class _Group(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False, coerce
 
 
 class CameraSettings(_Group, frozen=True):
-    topic: str = Field(default="", description="The Image or CompressedImage topic. Empty: the only camera there is.")
+    topic: str = Field(default="", description="The image or video topic. Empty: the only camera there is.")
     info_topic: str = Field(
-        default="", description="The CameraInfo topic. Empty: `camera_info` beside the image topic."
+        default="", description="The CameraInfo topic. Empty: the one beside the image topic, or of the images' frame."
     )
-    calibration: str = Field(
-        default="", description="A camera_calibration or Kalibr YAML file, used instead of CameraInfo."
+    calibration: str = Field(default="", description="A calibration file, used instead of CameraInfo.")
+    trust_calibration: bool = Field(
+        default=False, description="Use a calibration that looks wrong, and take images of another size as resized."
+    )
+    axes: Literal["auto", "optical", "body"] = Field(
+        default="auto", description="The axes of the frame that the images name. `auto`: as its name and TF show."
     )
     mask: str = Field(default="", description="A picture of the camera's view, black where the robot's own body shows.")
     rate: float = Field(default=10.0, ge=0.5, le=1000, description="Frames a second of an image folder.")
@@ -58,7 +62,7 @@ class OdometrySettings(_Group, frozen=True):
     )
     odom_frame: str = Field(default="defeat_odom", min_length=1, description="Our fixed frame.")
     base_frame: str = Field(
-        default="", description="The frame whose motion is published. Empty: the root of the camera's static tree."
+        default="", description="The frame whose motion is published. Empty: the root of the camera's fixed links."
     )
     publish_tf: bool = Field(default=True, description="Whether the pose also goes out on /tf.")
 
@@ -93,6 +97,11 @@ class Settings(_Group, frozen=True):
         if self.keypoints.weights != "auto":
             return self.keypoints.weights
         return "lite" if Path(self.model).expanduser().is_file() else self.model
+
+    @property
+    def level_frames(self) -> tuple[str, str]:
+        """The frames that are named as having z up, the surest first."""
+        return self.scale.footprint_frame, self.odometry.base_frame
 
     def changed(self, values: Mapping[str, Any]) -> Settings:
         """A copy with these values, by dotted name."""

@@ -12,12 +12,13 @@ from launch_ros.parameter_descriptions import ParameterValue
 
 CONFIG = os.path.join(get_package_share_directory("defeat_ros"), "config")
 ARGUMENTS = {
-    "image": ("", "The Image or CompressedImage topic. Empty: the only camera there is."),
+    "image": ("", "The image or video topic. Empty: the only camera there is."),
     "model": ("", "lite, a model folder, or a DeFeat-Net checkpoint."),
     "device": ("", "auto, cpu, cuda or cuda:N."),
     "camera_height": ("", "Metres from the ground to the camera, which gives depth and odometry in metres."),
     "params_file": ("", "A ROS parameter file. The arguments above win over it."),
     "namespace": ("defeat", "The namespace of the nodes and their topics."),
+    "tf_namespace": ("", "The namespace of the robot's tf and tf_static, if it has one."),
     "use_sim_time": ("false", "Follow /clock. A bag turns this on."),
     "bag": ("", "A bag to play once the nodes are ready."),
     "rate": ("1.0", "The speed at which the bag plays."),
@@ -42,6 +43,8 @@ def nodes(context):
     if given["params_file"] and not os.path.isfile(parameters[0]):
         raise RuntimeError(f"there is no parameter file {parameters[0]}")
 
+    remappings = [(f"/{name}", os.path.join("/", given["tf_namespace"], name)) for name in ("tf", "tf_static")]
+
     def start(executable, namespace=given["namespace"], **more):
         return Node(
             package="defeat_ros",
@@ -49,6 +52,7 @@ def nodes(context):
             name=executable,
             namespace=namespace,
             output="screen",
+            remappings=remappings,
             **more,
         )
 
@@ -72,6 +76,7 @@ def nodes(context):
                 executable="rviz2",
                 namespace=given["namespace"],
                 arguments=layout,
+                remappings=remappings,
                 parameters=[sim_time],
             )
         )

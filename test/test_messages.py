@@ -14,7 +14,7 @@ from defeat_ros.errors import InputError
 from defeat_ros.geometry.camera import Camera
 from defeat_ros.messages import store
 from defeat_ros.messages.calibration import decode_camera, encode_camera, is_rectified, read_calibration
-from defeat_ros.messages.camera_stream import CameraStream, choose_image_topic, choose_info_topic
+from defeat_ros.messages.camera_stream import CameraStream
 from defeat_ros.messages.clouds import decode_keypoints, encode_cloud, encode_keypoints
 from defeat_ros.messages.images import ImageDecoder, decode_depth, encode_image, encode_jpeg
 from defeat_ros.settings import Settings
@@ -88,6 +88,20 @@ def test_one_corrupt_frame_of_a_12_bit_camera_darkens_no_other():
         255,
         250,
     ]
+
+
+@pytest.mark.parametrize("stuck", [65535, 40000])
+def test_a_stuck_pixel_of_a_12_bit_camera_darkens_no_frame(stuck):
+    decode, pixels = ImageDecoder(), np.full((40, 48), 4000, np.uint16)
+    pixels[0, 0] = stuck
+    for _ in range(5):
+        assert decode(image(pixels, "mono16"))[0, :2, 0].tolist() == [255, 250]
+
+
+def test_noise_in_the_first_frame_is_forgotten():
+    decode = ImageDecoder()
+    levels = [decode(image(np.full((40, 48), each, np.uint16), "mono16")).max() for each in (50000, *[4000] * 4)]
+    assert levels[3:] == [250, 250]
 
 
 @given(st.integers(0, 5))
@@ -235,22 +249,6 @@ def test_calibration_files(tmp_path, text, encoding):
 def test_rectified_topics_are_known_by_name():
     assert all(map(is_rectified, ["/cam/image_rect", "/cam/image_rect_color/compressed", "/zed/rect/image"]))
     assert not any(map(is_rectified, ["/cam/image_raw", "/direct/image", "/cam/corrected"]))
-
-
-def test_the_camera_is_found_among_other_images():
-    names = ["/cam/color/image_raw", "/cam/depth/image_rect_raw", "/defeat/depth/color", "/defeat/preview/keypoints"]
-    topics = dict.fromkeys(names, store.IMAGE) | {
-        f"{names[0]}/{form}": store.COMPRESSED_IMAGE for form in ("compressed", "zstd")
-    }
-    assert choose_image_topic(topics, "") == "/cam/color/image_raw"
-    with pytest.raises(InputError, match=r"several.*/rear/image"):
-        choose_image_topic(topics | {"/rear/image": store.IMAGE}, "")
-
-
-def test_a_calibration_from_above_is_taken_only_if_there_is_no_other():
-    above = {"/camera_info": store.CAMERA_INFO}
-    assert choose_info_topic(above, "/left/image") == "/camera_info"
-    assert choose_info_topic(above | {"/right/camera_info": store.CAMERA_INFO}, "/left/image") == "/left/camera_info"
 
 
 @given(st.integers(0, 5))

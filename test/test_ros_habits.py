@@ -1,5 +1,6 @@
 """The life cycle, parameters, services, the doctor and the manual's subscriber, live."""
 
+import itertools
 import re
 import select
 import subprocess
@@ -7,6 +8,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 from live import Camera, running
 
 from lifecycle_msgs.msg import Transition
@@ -16,7 +18,13 @@ from rcl_interfaces.srv import DescribeParameters, SetParameters
 from rclpy.parameter import Parameter
 from std_srvs.srv import Trigger
 
-from defeat_ros.messages.poses import decode_pose
+from defeat_ros.geometry.frame_tree import Link
+from defeat_ros.geometry.rigid import BODY_FROM_OPTICAL
+from defeat_ros.messages import store
+from defeat_ros.messages.calibration import encode_camera
+from defeat_ros.messages.images import encode_image
+from defeat_ros.messages.poses import decode_pose, encode_links
+from defeat_ros.nodes.transport import LATCHED, advertise, ros_type
 
 
 def set_parameter(peer, name, value):
@@ -97,6 +105,41 @@ def test_parameters_resets_and_the_manuals_subscriber(peer, shots):
         assert peer.call(Trigger, "reset", Trigger.Request()).success
         first = peer.at("odom", camera())
         assert first.pose.pose.position.y == 0 and first.twist.covariance[35] > 100
+
+
+def test_a_robot_with_a_namespace_a_body_frame_and_video_whose_camera_then_dies(peer, shots):
+    av, frame = pytest.importorskip("av", reason="needs the extra video"), shots[0].frame
+    encoder = av.CodecContext.create("libx264", "w")
+    encoder.width, encoder.height, encoder.pix_fmt = *frame.size, "yuv420p"
+    encoder.options = {"tune": "zerolatency", "preset": "ultrafast", "g": "5"}
+    numbers, outlets, static = itertools.count(1), {}, []
+
+    def send():
+        picture = av.VideoFrame.from_ndarray(frame.rgb, "rgb24")
+        picture.pts = next(numbers)
+        head, (packet,) = store.header(picture.pts * 10**8, "camera_link"), encoder.encode(picture)
+        for topic, message in {
+            "/one/tf": encode_links(0, [Link("odom", "hull", np.eye(4)), Link("hull", "camera_link", np.eye(4))]),
+            "/one/calibration": encode_camera(head, frame.camera),
+            "/one/stereo/image": encode_image(head, np.ones((40, 40), np.float32)),
+            "/one/preview/image": store.make(store.COMPRESSED_IMAGE, head, "h264", np.frombuffer(packet, np.uint8)),
+        }.items():
+            if topic not in outlets:
+                outlets[topic] = advertise(peer.node, topic, message.__msgtype__)
+            outlets[topic].publish(store.serialise(message))
+
+    peer.node.create_subscription(ros_type(store.TF), "/tf_static", static.append, LATCHED)
+    for topic in ("odom", "relative_depth/image"):
+        peer.listen(topic)
+    with running("perception", "model:=lite", "keypoints.max:=300"):
+        peer.until(lambda: static and any(each.child_frame_id == "hull" for each in peer.heard["odom"]), send)
+        (own,) = static[-1].transforms
+        assert own.header.frame_id == "camera_link"
+        np.testing.assert_allclose(decode_pose(own), BODY_FROM_OPTICAL, atol=1e-9)
+        np.testing.assert_allclose(decode_pose(peer.more("odom", 2, send)), np.eye(4), atol=0.02)
+        assert peer.more("relative_depth/image", 1, send).header.frame_id == own.child_frame_id
+        peer.until(lambda: peer.status()["message"] == "no images are arriving on /one/preview/image")
+        assert peer.heard["/diagnostics"][-1].status[0].level == b"\x02"
 
 
 def test_the_doctor_hears_a_live_camera(peer, shots):

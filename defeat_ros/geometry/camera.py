@@ -68,6 +68,13 @@ class Camera:
         fx, fy = self.fx * size[0] / self.width, self.fy * size[1] / self.height
         return replace(self, width=size[0], height=size[1], fx=fx, fy=fy, cx=cx, cy=cy)
 
+    def turned(self, turns: int) -> Camera:
+        """The rectified camera of the picture after `np.rot90(picture, turns)`."""
+        camera = self.rectified()
+        for _ in range(turns % 4):
+            camera = Camera(camera.height, camera.width, camera.fy, camera.fx, camera.cy, camera.width - 1 - camera.cx)
+        return camera
+
     def rectified(self) -> Camera:
         return replace(self, distortion=(), fisheye=False)
 

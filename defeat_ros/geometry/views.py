@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 
 from defeat_ros.errors import InputError
+from defeat_ros.geometry import rigid
 from defeat_ros.geometry.camera import Camera, Size, rectified_view, rectify
 from defeat_ros.geometry.images import resize, size_of
 
@@ -23,6 +24,8 @@ class Layout:
     small_size: Size
     mask: np.ndarray | None
     """(H, W) uint8 of the camera's shape, 0 on the robot's own body."""
+    turns: int = 0
+    """The counter-clockwise quarter turns that make the view upright, as the depth networks need it."""
 
     def __post_init__(self) -> None:
         if self.mask is not None:
@@ -48,6 +51,22 @@ class Layout:
         )
 
     @functools.cached_property
+    def upright_camera(self) -> Camera:
+        """Of the small view, turned upright."""
+        return self.small_camera.turned(self.turns)
+
+    @functools.cached_property
+    def camera_from_upright(self) -> np.ndarray:
+        return rigid.from_step(np.array([0, 0, 0, 0, 0, self.turns * np.pi / 2]))
+
+    def upright(self, image: np.ndarray) -> np.ndarray:
+        return np.ascontiguousarray(np.rot90(image, self.turns)) if self.turns else image
+
+    def as_taken(self, upright: np.ndarray) -> np.ndarray:
+        """An upright map, back in the camera's own orientation."""
+        return np.ascontiguousarray(np.rot90(upright, -self.turns)) if self.turns else upright
+
+    @functools.cached_property
     def working_usable(self) -> np.ndarray | None:
         return None if self.mask is None else _shrunk_mask(self.mask, self.working_size)
 
@@ -57,11 +76,16 @@ class Layout:
         return usable_after_rectifying(self.camera.resized(self.small_size), self.mask)
 
     def shows_the_same(self, other: Layout) -> bool:
-        return self.small_size == other.small_size and self.working_camera.has_view_of(other.working_camera)
+        is_alike = (self.small_size, self.turns) == (other.small_size, other.turns)
+        return is_alike and self.working_camera.has_view_of(other.working_camera)
 
     def small(self, working: np.ndarray) -> np.ndarray:
         small = resize(working, self.small_size)
         return rectify(small, self.camera.resized(self.small_size)) if self.camera else small
+
+
+def turned_size(size: Size, turns: int) -> Size:
+    return (size[1], size[0]) if turns % 2 else size
 
 
 def _shrunk_mask(mask: np.ndarray, size: Size) -> np.ndarray:

@@ -1,32 +1,25 @@
-"""Calibrations: CameraInfo messages, and the YAML files of camera_calibration and Kalibr."""
+"""Calibrations as CameraInfo, from a message or a file."""
 
 from __future__ import annotations
 
-import posixpath
 import re
-from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
+from xml.etree.ElementTree import ParseError
 
 import numpy as np
 import yaml
 
 from defeat_ros.errors import InputError, one_line
 from defeat_ros.geometry.camera import Camera, Size
+from defeat_ros.messages.calibration_files import FORMS, Stated, parse_calibration
 from defeat_ros.messages.store import CAMERA_INFO, Message, make
 
-_IS_FISHEYE = {
-    "": False,
-    "none": False,
-    "plumb_bob": False,
-    "radtan": False,
-    "rational_polynomial": False,
-} | dict.fromkeys(("equidistant", "equi", "fisheye"), True)
-
-
-def info_topic_beside(image_topic: str) -> str:
-    return posixpath.join(posixpath.dirname(image_topic.removesuffix("/compressed")), "camera_info")
+# Each lens model under the names that ROS, Kalibr, EuRoC and librealsense give it.
+_PINHOLES = ("", "none", "plumb_bob", "rational_polynomial", "radtan", "radial_tangential")
+_BROWN_CONRADY = ("brown_conrady", "modified_brown_conrady", "inverse_brown_conrady")
+_FISHEYES = ("equidistant", "equi", "fisheye", "kannala_brandt", "kannala_brandt4")
 
 
 def is_rectified(image_topic: str) -> bool:
@@ -34,10 +27,14 @@ def is_rectified(image_topic: str) -> bool:
     return bool(re.search(r"(^|[/_])(rect|rectified|undistorted)($|[/_])", image_topic))
 
 
-def decode_camera(info: Message, image: Size, rectified: bool) -> Camera | None:
-    """The camera that took an image of this size, or None if `info` holds no calibration."""
-    k, p, d = (getattr(info, name if hasattr(info, name) else name.upper()) for name in "kpd")
-    raw, projected = k[[0, 4, 2, 5]], p[[0, 5, 2, 6]]
+def field_of(info: Message, name: str) -> np.ndarray:
+    """One of `d`, `k`, `r` and `p`, which ROS 1 writes in capitals."""
+    return getattr(info, name if hasattr(info, name) else name.upper())
+
+
+def stated_camera(info: Message, image: Size, rectified: bool) -> Camera | None:
+    """The camera at the size at which it was calibrated, which is the image's if none is stated."""
+    raw, projected = field_of(info, "k")[[0, 4, 2, 5]], field_of(info, "p")[[0, 5, 2, 6]]
     usable = [
         each
         for each in ((projected, raw) if rectified else (raw, projected))
@@ -45,13 +42,25 @@ def decode_camera(info: Message, image: Size, rectified: bool) -> Camera | None:
     ]
     if not usable:
         return None
-    coefficients, fisheye = ((), False) if rectified else _lens(info.distortion_model, d)
+    coefficients, fisheye = ((), False) if rectified else _lens(info.distortion_model, field_of(info, "d"))
     fx, fy, cx, cy = usable[0].tolist()
-    camera = Camera(info.width or image[0], info.height or image[1], fx, fy, cx, cy, coefficients, fisheye)
+    return Camera(info.width or image[0], info.height or image[1], fx, fy, cx, cy, coefficients, fisheye)
 
+
+def window_of(info: Message, camera: Camera) -> Camera:
+    """The part of the stated camera that the region of interest leaves."""
     roi = info.roi
-    if roi and roi.width and roi.height:
-        camera = replace(camera, width=roi.width, height=roi.height, cx=cx - roi.x_offset, cy=cy - roi.y_offset)
+    if not (roi and roi.width and roi.height):
+        return camera
+    return replace(camera, width=roi.width, height=roi.height, cx=camera.cx - roi.x_offset, cy=camera.cy - roi.y_offset)
+
+
+def decode_camera(info: Message, image: Size, rectified: bool) -> Camera | None:
+    """The camera that took an image of this size, or None if `info` holds no calibration."""
+    stated = stated_camera(info, image, rectified)
+    if stated is None:
+        return None
+    camera = window_of(info, stated)
     # Binning and a resized stream both come down to the ratio of the sizes, which is applied once.
     stretch = image[0] / camera.width / (image[1] / camera.height) * max(info.binning_x, 1) / max(info.binning_y, 1)
     if abs(stretch - 1) > 0.02:
@@ -63,28 +72,26 @@ def decode_camera(info: Message, image: Size, rectified: bool) -> Camera | None:
 
 
 def _lens(model: str, coefficients: np.ndarray) -> tuple[tuple[float, ...], bool]:
-    if model.lower() not in _IS_FISHEYE:
+    name = re.sub(r"[ -]", "_", model.strip().lower())
+    if name not in (*_PINHOLES, *_BROWN_CONRADY, *_FISHEYES):
         raise InputError(f"the distortion model '{model}' is not plumb_bob, rational_polynomial or equidistant")
-    fisheye = _IS_FISHEYE[model.lower()]
+    fisheye = name in _FISHEYES
     used = tuple(np.trim_zeros(np.asarray(coefficients, float), "b").tolist())
     if len(used) > (4 if fisheye else 8):
         raise InputError(f"the distortion model '{model}' cannot have {len(used)} coefficients")
     return used, fisheye
 
 
-def _info(size: Size, model: str, d: Iterable[float], k: Iterable[float], p: Iterable[float]) -> Message:
-    """The fields of CameraInfo that `decode_camera` reads."""
-    distortion, matrix, projection = (np.array(list(each), float).ravel() for each in (d, k, p))
+def _as_info(stated: Stated) -> Message:
+    """The fields of CameraInfo, without the header. Videos and folders then need no `rosbags`."""
     return SimpleNamespace(
-        width=size[0],
-        height=size[1],
-        distortion_model=model,
-        d=distortion,
-        k=matrix.reshape(9),
-        p=projection.reshape(12),
-        binning_x=0,
-        binning_y=0,
-        roi=None,
+        width=stated.size[0],
+        height=stated.size[1],
+        distortion_model=stated.model,
+        binning_x=stated.binning[0],
+        binning_y=stated.binning[1],
+        roi=SimpleNamespace(**dict(zip(("x_offset", "y_offset", "width", "height"), stated.roi, strict=True))),
+        **{name: np.array(getattr(stated, name), float) for name in "dkrp"},
     )
 
 
@@ -92,36 +99,23 @@ def encode_camera(head: Message, camera: Camera) -> Message:
     model, count = ("plumb_bob", 5) if len(camera.distortion) <= 5 else ("rational_polynomial", 8)
     if camera.fisheye:
         model, count = "equidistant", 4
-    fields = vars(_info(camera.size, model, camera.coefficients(count), camera.matrix, camera.matrix @ np.eye(3, 4)))
+    k, p, r = (tuple(each.ravel()) for each in (camera.matrix, camera.matrix @ np.eye(3, 4), np.eye(3)))
+    fields = vars(_as_info(Stated(camera.size, model, camera.coefficients(count), k, p, r)))
     roi = make("sensor_msgs/msg/RegionOfInterest", 0, 0, 0, 0, False)
-    return make(CAMERA_INFO, header=head, r=np.eye(3).ravel(), **fields | {"roi": roi})
+    return make(CAMERA_INFO, header=head, **fields | {"roi": roi})
 
 
 def read_calibration(path: Path, image_topic: str = "") -> Message:
-    """A calibration file as CameraInfo. Of a Kalibr chain's several cameras, the one on `image_topic`."""
+    """A calibration file as CameraInfo. Of several cameras in it, the one that `image_topic` names."""
     try:
-        # Every value stays text, so that OpenCV's tags and numbers such as 1e-05 need no special case.
-        tree = yaml.load(path.expanduser().read_bytes().replace(b"%YAML:1.0", b""), yaml.BaseLoader)
-        if not isinstance(tree, dict):
-            raise ValueError("it holds no 'name: value' lines")
-        if "camera_matrix" in tree:
-            size = int(tree["image_width"]), int(tree["image_height"])
-            d, p = (
-                tree.get(key, {"data": [0] * 12})["data"] for key in ("distortion_coefficients", "projection_matrix")
-            )
-            return _info(size, tree.get("distortion_model", ""), d, tree["camera_matrix"]["data"], p)
-        cameras = [tree] if "intrinsics" in tree else [each for each in tree.values() if "intrinsics" in each]
-        if len(cameras) > 1:
-            cameras = [each for each in cameras if each.get("rostopic") == image_topic.removesuffix("/compressed")]
-        if len(cameras) != 1:
-            raise InputError(f"{path} must hold one calibration, or one whose rostopic is '{image_topic}'")
-        (camera,) = cameras
-        if camera.get("camera_model", "pinhole") != "pinhole":
-            raise InputError(f"{path}: the camera model '{camera['camera_model']}' is not supported, only pinhole")
-        (fx, fy, cx, cy), (width, height) = map(float, camera["intrinsics"]), map(int, camera["resolution"])
-        d = camera["distortion_coeffs" if "distortion_coeffs" in camera else "distortion_coefficients"]
-        return _info((width, height), camera["distortion_model"], d, [fx, 0, cx, 0, fy, cy, 0, 0, 1], [0] * 12)
+        stated = parse_calibration(path.expanduser().read_bytes(), image_topic)
+        _lens(stated.model, np.array(stated.d))
     except KeyError as error:
-        raise InputError(f"the calibration {path} lacks {error}") from error
-    except (OSError, yaml.YAMLError, ValueError, TypeError, AttributeError) as error:
+        raise InputError(f"the calibration {path} lacks {error}. The forms that are read: {FORMS}") from error
+    except (OSError, InputError) as error:
         raise InputError(f"cannot read the calibration {path}: {one_line(error)}") from error
+    except (yaml.YAMLError, ParseError, ValueError, TypeError, AttributeError, OverflowError) as error:
+        raise InputError(
+            f"cannot read the calibration {path}: {one_line(error)}. The forms that are read: {FORMS}"
+        ) from error
+    return _as_info(stated)

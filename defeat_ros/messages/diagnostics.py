@@ -14,7 +14,7 @@ HOW_TO_GET_METRES = (
     "One camera cannot know metres, so depth goes out as relative_depth/... and translation has no unit. "
     "For metres, set scale.camera_height or scale.wheel_topic, or use a model trained with one of them."
 )
-UNCALIBRATED = "uncalibrated, so no depth or pose: publish CameraInfo, or set camera.calibration to a YAML file"
+UNCALIBRATED = "uncalibrated, so no depth or pose: publish CameraInfo, or set camera.calibration to a calibration file"
 _FAULT_SECONDS = 5.0
 
 
@@ -26,15 +26,17 @@ class Health:
         self.processed = self.dropped = self.failed = 0
         self._recent: deque[tuple[float, float]] = deque(maxlen=30)
         self._motion: Motion | None = None
-        self._calibrated = True
+        self._calibrated, self._calibration_fault = True, ""
         self._fault = -_FAULT_SECONDS, ""
         self.warning = ""
         """A lasting fault of the set-up."""
+        self.camera_is_dead = False
 
     def record(self, result: Result, latency: float) -> None:
         self.processed += 1
         self._recent.append((time.monotonic(), latency))
         self._motion, self._calibrated = result.motion, result.frame.camera is not None
+        self._calibration_fault = result.frame.calibration_fault
 
     def fail(self, reason: str) -> None:
         self.failed += 1
@@ -48,15 +50,19 @@ class Health:
         motion = self._motion
         if time.monotonic() - self._fault[0] < _FAULT_SECONDS:
             return ERROR, self._fault[1]
-        if waiting or self.warning:
-            return WARN, waiting or self.warning
+        if waiting:
+            return ERROR if self.camera_is_dead else WARN, waiting
         if self._needs_calibration and not self._calibrated:
-            return WARN, UNCALIBRATED
+            return (ERROR, self._calibration_fault) if self._calibration_fault else (WARN, self.warning or UNCALIBRATED)
+        if motion and motion.state is State.LOST:
+            return ERROR, motion.state.value
+        if self.warning or self._calibration_fault:
+            return WARN, self.warning or self._calibration_fault
         if motion is None:
             return OK, "running"
         if motion.state is State.TRACKING and motion.scale_source != "none" and not motion.metric:
             return WARN, f"tracking, but no metres from the {motion.scale_source} until the camera travels"
-        return {State.LOST: ERROR, State.POSENET_ONLY: WARN}.get(motion.state, OK), motion.state.value
+        return WARN if motion.state is State.POSENET_ONLY else OK, motion.state.value
 
     def encode(self, stamp: int, waiting: str = "") -> Message:
         recent, motion = list(self._recent), self._motion

@@ -34,6 +34,10 @@ _PACKED_YUV = {
 _PLANAR_YUV = {"nv12": cv2.COLOR_YUV2RGB_NV12, "nv21": cv2.COLOR_YUV2RGB_NV21}
 _RGB_FROM_YUV = np.array([[1.164, 0, 1.596], [1.164, -0.391, -0.813], [1.164, 2.018, 0]])
 """BT.601, as OpenCV takes the other YUV forms."""
+_STUCK_SHARE = 0.002
+"""Of a sensor's pixels, at most."""
+_CONFIRMING = 3
+"""Frames in a row that show how many bits a camera uses."""
 
 
 def _pixels(message: Message, dtype: str, channels: int, rows: int | None = None) -> np.ndarray:
@@ -57,15 +61,24 @@ def _from_nv24(message: Message) -> np.ndarray:
     return cv2.transform(np.dstack([luma, chroma]), np.column_stack([_RGB_FROM_YUV, offsets]))
 
 
+def _bits_used(pixels: np.ndarray) -> int:
+    """8, 10, 12, 14 or 16. Stuck pixels do not count: a few of any value, or any number with every bit set."""
+    values = pixels[::3, ::3, :3]  # An odd step meets each colour of a Bayer pattern.
+    values = values[values != 0xFFFF]
+    brightest = int(np.quantile(values, 1 - _STUCK_SHARE, method="lower")) if values.size else 0
+    bits = max(8, brightest.bit_length())
+    return bits + bits % 2
+
+
 class ImageDecoder:
     """Turns one camera's messages into (H, W, 3) uint8 RGB.
 
-    Cameras put 10, 12, 14 or 16 bits in a 16-bit pixel without saying which. The decoder keeps the most
-    that three frames in a row have used, so that a dark frame is not stretched and a corrupt one darkens no others.
+    Cameras put 10, 12, 14 or 16 bits in a 16-bit pixel without saying which. The decoder keeps the most that the
+    first frame, or three in a row, have used, so a dark frame is not stretched and a corrupt one darkens no others.
     """
 
     def __init__(self) -> None:
-        self._bits, self._recent = 0, deque[int](maxlen=3)
+        self._bits, self._recent, self._count = 0, deque[int](maxlen=_CONFIRMING), 0
 
     def __call__(self, message: Message) -> np.ndarray:
         """A raw Image."""
@@ -91,12 +104,17 @@ class ImageDecoder:
         mosaic = re.match(r"bayer_(rggb|bggr|gbrg|grbg)", description)
         return self._to_rgb(pixels, mosaic[0] if mosaic and pixels.shape[2] == 1 else _OPENCV_ORDER[pixels.shape[2]])
 
+    def _depth_of(self, pixels: np.ndarray) -> int:
+        self._recent.append(_bits_used(pixels))
+        self._count += 1
+        if self._count == _CONFIRMING + 1 and self._bits == 16 > max(self._recent):
+            self._bits = 0  # A sensor's first frame can be noise, which fills all the bits.
+        self._bits = max(self._bits, min(self._recent))
+        return max(self._bits, self._recent[-1])
+
     def _to_rgb(self, pixels: np.ndarray, order: str) -> np.ndarray:
         if pixels.dtype == np.uint16:
-            bits = max(8, int(pixels[..., :3].max()).bit_length())
-            self._recent.append(bits + bits % 2)
-            self._bits = max(self._bits, min(self._recent))
-            pixels = (pixels >> (max(self._bits, self._recent[-1]) - 8)).astype(np.uint8)
+            pixels = np.minimum(pixels >> (self._depth_of(pixels) - 8), 255).astype(np.uint8)
         if order == "rgb":
             return pixels
         return cv2.cvtColor(pixels, _TO_RGB[order] if order in _TO_RGB else _BAYER[order.removeprefix("bayer_")])

@@ -17,14 +17,26 @@ PATH = "nav_msgs/msg/Path"
 POSE = "geometry_msgs/msg/PoseStamped"
 TF = "tf2_msgs/msg/TFMessage"
 DIAGNOSTICS = "diagnostic_msgs/msg/DiagnosticArray"
+FFMPEG_PACKET = "ffmpeg_image_transport_msgs/msg/FFMPEGPacket"
+COMPRESSED_VIDEO = "foxglove_msgs/msg/CompressedVideo"
+CAMERA_TYPES = (IMAGE, COMPRESSED_IMAGE, FFMPEG_PACKET, COMPRESSED_VIDEO)
+
+_VIDEO_FIELDS = {
+    FFMPEG_PACKET: "std_msgs/Header header, int32 width, int32 height, string encoding, uint64 pts, uint8 flags, "
+    "bool is_bigendian, uint8[] data",
+    COMPRESSED_VIDEO: "builtin_interfaces/Time timestamp, string frame_id, uint8[] data, string format",
+}
 
 
 @functools.cache
 def types() -> Any:
     """Imported on first use, so that videos and image folders need no `rosbags`."""
-    from rosbags.typesys import Stores, get_typestore
+    from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
-    return get_typestore(Stores.ROS2_JAZZY)
+    known = get_typestore(Stores.ROS2_JAZZY)
+    for kind, fields in _VIDEO_FIELDS.items():
+        known.register(get_types_from_msg(fields.replace(", ", "\n"), kind))
+    return known
 
 
 def make(kind: str, /, *values: Any, **fields: Any) -> Message:
@@ -35,8 +47,16 @@ def header(stamp: int, frame_id: str) -> Message:
     return make("std_msgs/msg/Header", make("builtin_interfaces/msg/Time", *divmod(stamp, 10**9)), frame_id)
 
 
+def header_of(message: Message) -> Message:
+    """Foxglove's messages have the header's two fields, but no header."""
+    if hasattr(message, "header"):
+        return message.header
+    return make("std_msgs/msg/Header", message.timestamp, message.frame_id)
+
+
 def stamp_of(message: Message) -> int:
-    return message.header.stamp.sec * 10**9 + message.header.stamp.nanosec
+    stamp = header_of(message).stamp
+    return stamp.sec * 10**9 + stamp.nanosec
 
 
 def frame_name(name: str) -> str:

@@ -15,16 +15,40 @@ from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from rclpy.utilities import remove_ros_args
 
-from defeat_ros.errors import DefeatError
+from defeat_ros.errors import DefeatError, InputError
 from defeat_ros.messages import store
 from defeat_ros.messages.outputs import NAMESPACE
+from defeat_ros.messages.video import VideoDecoder, is_video
 from defeat_ros.nodes.main import ros
 from defeat_ros.nodes.recorder import recorder
 from defeat_ros.nodes.transport import LATCHED, advertise, listen
 from defeat_ros.recordings.bag import Bag
 
 _CLOCK = "rosgraph_msgs/msg/Clock"
-_IMAGES = (store.IMAGE, store.COMPRESSED_IMAGE)
+_LOOK_AHEAD = 600
+"""Messages that are searched for a video's first picture, or for the links of TF."""
+
+
+def _opening(bag: Bag, topic: str) -> list[tuple[str, int, store.Message]]:
+    """The topic's first message; of a video, the packets up to its first picture."""
+    video, entries = VideoDecoder(), []
+    for entry in itertools.islice(bag.messages([topic]), _LOOK_AHEAD):
+        entries.append(entry)
+        with contextlib.suppress(InputError):
+            if (
+                bag.topics[topic] not in store.CAMERA_TYPES
+                or not is_video(entry[2])
+                or video.decode(entry[2], entry[1])
+            ):
+                return entries
+    return entries[:1]
+
+
+def _first_transforms(bag: Bag, topic: str) -> list[tuple[str, int, store.Message]]:
+    """Each link's first value, since a fixed mount may be among them."""
+    entries = list(itertools.islice(bag.messages([topic]), _LOOK_AHEAD))
+    links = {each.child_frame_id: each for _, _, message in reversed(entries) for each in message.transforms}
+    return [(topic, entries[0][1], store.make(store.TF, list(links.values())))] if entries else []
 
 
 def play(node: Node, bag: Bag, running: Callable[[], bool], ready: Callable[[], bool], rate: float = 1.0) -> None:
@@ -32,10 +56,11 @@ def play(node: Node, bag: Bag, running: Callable[[], bool], ready: Callable[[], 
     kinds = {
         topic: kind
         for topic, kind in bag.topics.items()
-        if kind in (*_IMAGES, store.CAMERA_INFO, store.TF, store.ODOMETRY)
+        if kind in (*store.CAMERA_TYPES, store.CAMERA_INFO, store.TF, store.ODOMETRY)
     }
+    latched = {topic for topic, kind in kinds.items() if kind == store.TF and topic.endswith("tf_static")}
     outlets = {
-        topic: advertise(node, topic, kind, LATCHED if topic == "/tf_static" else 10) for topic, kind in kinds.items()
+        topic: advertise(node, topic, kind, LATCHED if topic in latched else 10) for topic, kind in kinds.items()
     }
     clock, executor = advertise(node, "/clock", _CLOCK), SingleThreadedExecutor()
     executor.add_node(node)
@@ -49,17 +74,20 @@ def play(node: Node, bag: Bag, running: Callable[[], bool], ready: Callable[[], 
         outlets[topic].publish(store.serialise(message))
 
     # One message, since a latched topic may keep only the latest for those who come late.
-    if static := [each for _, _, message in bag.messages(["/tf_static"]) for each in message.transforms]:
-        outlets["/tf_static"].publish(store.serialise(store.make(store.TF, static)))
-    cameras = [topic for kind in (store.CAMERA_INFO, *_IMAGES) for topic in kinds if kinds[topic] == kind]
-    firsts = [entry for topic in cameras for entry in itertools.islice(bag.messages([topic]), 1)]
+    for topic in latched:
+        static = [each for _, _, message in bag.messages([topic]) for each in message.transforms]
+        outlets[topic].publish(store.serialise(store.make(store.TF, static)))
+    moving = [topic for topic, kind in kinds.items() if kind == store.TF and topic not in latched]
+    cameras = [topic for kind in (store.CAMERA_INFO, *store.CAMERA_TYPES) for topic in kinds if kinds[topic] == kind]
+    firsts = [entry for topic in moving for entry in _first_transforms(bag, topic)]
+    firsts += [entry for topic in cameras for entry in _opening(bag, topic)]
     while running() and not ready():
         for entry in firsts:
             send(*entry)
         wait_until(time.monotonic() + 0.25)
 
     start: tuple[int, float] | None = None
-    for topic, recorded, message in bag.messages(kinds.keys() - {"/tf_static"}):
+    for topic, recorded, message in bag.messages(kinds.keys() - latched):
         start = start or (recorded, time.monotonic())
         wait_until(start[1] + (recorded - start[0]) / 1e9 / rate)
         if not running():
@@ -95,7 +123,7 @@ def main() -> int:
             bag = Bag(arguments.bag.expanduser())
             with recorder(node, arguments.record.expanduser()) if arguments.record else contextlib.nullcontext():
                 play(node, bag, running, perception_is_ready(node), arguments.rate)
-        except (DefeatError, OSError) as error:
+        except (DefeatError, OSError, ImportError) as error:
             node.get_logger().fatal(str(error))
             return 1
     return 0

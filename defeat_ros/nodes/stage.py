@@ -72,12 +72,11 @@ class Stage:
         self._latest: int | None = None
         self._stale, self._reported, self._moving = 0, "", False
 
-        self._camera = CameraInput(node, settings, self._join() if name == "odometry" else self._post)
+        self._camera = CameraInput(node, settings, self._join() if name == "odometry" else self._post, robot.frames)
+        if geometric:
+            self._robot_input = RobotInput(node, robot, settings, lambda: self._camera.topic)
         if Output.MOTION in self._outputs:
-            self._robot_input, self._resets = (
-                RobotInput(node, robot, settings),
-                Resets(node, settings.odometry.odom_frame),
-            )
+            self._resets = Resets(node, settings.odometry.odom_frame)
         every(node, 0.5, self._report)
 
     def activate(self) -> None:
@@ -106,6 +105,7 @@ class Stage:
         waiting = self._camera.waiting if self._worker else "the node is inactive"
         on_tf = Output.MOTION in self._outputs and self.settings.odometry.publish_tf
         self._health.warning = self._robot_input.clash if on_tf else ""
+        self._health.camera_is_dead = self._worker is not None and self._camera.is_dead
         now = self._node.get_clock().now().nanoseconds
         self._diagnostics.publish(store.serialise(self._health.encode(now, waiting)))
         level, text = self._health.summary(waiting)

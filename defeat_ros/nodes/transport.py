@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import posixpath
 from collections.abc import Callable
 from typing import Any
 
@@ -14,6 +15,9 @@ from rclpy.qos_overriding_options import QoSOverridingOptions
 from rosbags.serde import SerdeError
 
 from defeat_ros.errors import one_line
+from defeat_ros.messages.outputs import TOPICS
+from defeat_ros.messages.store import DIAGNOSTICS
+from defeat_ros.messages.topics import without_our_outputs
 
 LATCHED = QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 
@@ -45,11 +49,33 @@ def listen(node: Node, topic: str, kind: str, callback: Callable[[bytes], None],
     return node.create_subscription(ros_type(kind), topic, guarded, qos, raw=True, qos_overriding_options=options)
 
 
+def _offers(node: Node) -> dict[tuple[str, str], dict[str, str]]:
+    """The topics and types that each other node publishes, by its namespace and name."""
+    offers: dict[tuple[str, str], dict[str, str]] = {}
+    for topic, _ in node.get_topic_names_and_types():
+        for each in node.get_publishers_info_by_topic(topic):
+            offers.setdefault((each.node_namespace, each.node_name), {})[topic] = each.topic_type
+    own = {each.topic_name for each in node.publishers}
+    # A driver may run under our name, so only what this node really publishes is taken away.
+    namesake = offers.get((node.get_namespace(), node.get_name()), {})
+    for topic in own & namesake.keys():
+        del namesake[topic]
+    return offers
+
+
 def published_topics(node: Node) -> dict[str, str]:
-    """The type of each topic that has a publisher, but for the node's own."""
-    names = {name for name, _ in node.get_topic_names_and_types()} - {each.topic_name for each in node.publishers}
-    offers = {name: node.get_publishers_info_by_topic(name) for name in names}
-    return {name: publishers[0].topic_type for name, publishers in offers.items() if publishers}
+    """The type of each topic that another node publishes."""
+    return {topic: kind for offer in _offers(node).values() for topic, kind in offer.items()}
+
+
+def foreign_topics(node: Node) -> dict[str, str]:
+    """The same without this package's outputs, whether a node publishes them under any name or a bag replays them."""
+    foreign: dict[str, str] = {}
+    for (namespace, _), offer in _offers(node).items():
+        previews = {posixpath.join(namespace, name) for name in TOPICS if name.startswith("preview/")}
+        if not (previews & offer.keys() and DIAGNOSTICS in offer.values()):
+            foreign |= offer
+    return without_our_outputs(foreign)
 
 
 def every(node: Node, seconds: float, callback: Callable[[], None]) -> None:

@@ -1,16 +1,44 @@
-"""The camera's motion as that of the robot's base, in our fixed frame."""
+"""The camera on the robot: how it stands to the ground, and its motion as that of the base, in our fixed frame."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from defeat_ros.data import Motion
 from defeat_ros.errors import InputError
 from defeat_ros.geometry import rigid
+from defeat_ros.geometry.axes import NEARLY_OPTICAL, level_from_frame
 from defeat_ros.geometry.frame_tree import FrameTree, Link
-from defeat_ros.settings import OdometrySettings
+from defeat_ros.settings import OdometrySettings, Settings
+
+
+class Stance(NamedTuple):
+    down: np.ndarray
+    """(3,) of unit length, in the optical frame. Without TF, that of an upright, level camera."""
+    height: float
+    """Metres above the ground; 0 if unknown."""
+
+
+def camera_stance(frames: FrameTree, camera_frame: str, settings: Settings) -> Stance:
+    """Any base tells which way is down. Only the footprint lies on the ground, and so tells the height."""
+    level_from_camera = level_from_frame(frames, camera_frame, settings.level_frames)
+    footprint_from_camera = frames.lookup(settings.scale.footprint_frame, camera_frame)
+    down = np.array([0.0, 1, 0]) if level_from_camera is None else -level_from_camera[2, :3]
+    mounted = 0.0 if footprint_from_camera is None else max(0.0, float(footprint_from_camera[2, 3]))
+    return Stance(down, settings.scale.camera_height or mounted)
+
+
+def has_optical_base(frames: FrameTree, base: str, camera_frame: str) -> bool:
+    """Whether the base is the camera's optical frame or its like, such as that of a stereo pair's other camera."""
+    if base == camera_frame:
+        return True
+    base_from_camera = frames.lookup(base, camera_frame)
+    if base_from_camera is None or level_from_frame(frames, camera_frame, ()) is not None:
+        return False
+    return bool(rigid.angle(base_from_camera) < NEARLY_OPTICAL)
 
 
 @dataclass(frozen=True)
@@ -35,7 +63,7 @@ def base_motion(
         )
     if motion.scale_source == "none":
         base_from_camera = rigid.scaled(base_from_camera, 0)  # The mount's metres cannot be added to another unit.
-    odom_from_start = rigid.BODY_FROM_OPTICAL if base == camera_frame else base_from_camera
+    odom_from_start = rigid.BODY_FROM_OPTICAL if has_optical_base(frames, base, camera_frame) else base_from_camera
     if origin is not None:
         odom_from_start = origin @ base_from_camera
     odom_from_camera = odom_from_start @ motion.start_from_camera

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
+from scipy.linalg import block_diag
 
-from defeat_ros.data import State
+from defeat_ros.data import UNKNOWN_VARIANCE, Motion, State
 from defeat_ros.geometry import rigid
 from defeat_ros.odometry.ground import measure_height
 from defeat_ros.odometry.types import Baseline, Step
@@ -110,6 +111,26 @@ class Scale:
                 (1 - gain) * self._variance,
                 0,
             )
+
+
+def with_focal_error(motion: Motion, deviation: float) -> Motion:
+    """A focal length that is off by some share puts lengths and angles off by about that share."""
+    if not deviation:
+        return motion
+    is_unknown = math.isinf(deviation)
+
+    def widened(covariance: np.ndarray, step: np.ndarray) -> np.ndarray:
+        along, about = np.outer(step[:3], step[:3]), np.outer(step[3:], step[3:])
+        if is_unknown:
+            return block_diag(UNKNOWN_VARIANCE * np.eye(3), covariance[3:, 3:] + about)
+        return covariance + deviation**2 * block_diag(along, about)
+
+    motion = replace(
+        motion,
+        pose_covariance=widened(motion.pose_covariance, rigid.to_step(motion.start_from_camera)),
+        twist_covariance=widened(motion.twist_covariance, motion.twist),
+    )
+    return replace(motion, metric=False, scale_source="none") if is_unknown else motion
 
 
 def _from_wheels(

@@ -15,10 +15,11 @@ from pathlib import Path
 from typing import Any
 
 from rosbags import rosbag1, rosbag2
+from rosbags.serde import SerdeError
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
 from defeat_ros.errors import InputError, one_line
-from defeat_ros.messages.store import TF, Message, deserialise
+from defeat_ros.messages.store import IMAGE, TF, Message, deserialise
 from defeat_ros.recordings import salvage
 from defeat_ros.recordings.compression import ZSTD_MAGIC, zstd
 
@@ -30,6 +31,21 @@ def _ros1_types() -> Any:
     types = get_typestore(Stores.ROS1_NOETIC)
     types.register(get_types_from_msg("geometry_msgs/TransformStamped[] transforms", TF))
     return types
+
+
+def _current(kind: str) -> str:
+    """Older ROS 1 bags have TF under its former type, which has the same fields."""
+    return TF if kind == "tf/msg/tfMessage" else kind
+
+
+def _deserialise_ros1(data: bytes, kind: str) -> Message:
+    try:
+        return _ros1_types().deserialize_ros1(data, kind)
+    except (AssertionError, SerdeError):
+        if kind != IMAGE:
+            raise
+        # librealsense writes its depth unit, a float32, after the pixels of every image.
+        return _ros1_types().deserialize_ros1(data[:-4], kind)
 
 
 class BagFile:
@@ -44,11 +60,11 @@ class BagFile:
         try:
             with self._indexed() as reader:
                 for each in reader.connections:
-                    self.counts[each.topic, each.msgtype] += each.msgcount
+                    self.counts[each.topic, _current(each.msgtype)] += each.msgcount
             self._has_index = True
         except Exception:
             self._has_index = False
-            self.counts = Counter(record[:2] for record in self._read(None))
+            self.counts = Counter((record[0], _current(record[1])) for record in self._read(None))
 
     def _readable(self, path: Path) -> Path:
         """A plain copy, if the file is compressed, or if SQLite's log holds messages that the file lacks."""
@@ -91,7 +107,7 @@ class BagFile:
         for topic, kind, time, data in self._read(topics):
             try:
                 plain = zstd.decompress(data) if data[:4] == ZSTD_MAGIC else data
-                message = _ros1_types().deserialize_ros1(data, kind) if self._is_ros1 else deserialise(plain, kind)
+                message = _deserialise_ros1(data, _current(kind)) if self._is_ros1 else deserialise(plain, kind)
             except Exception as error:
                 message = InputError(f"a message on {topic} is damaged: {one_line(error)}")
             yield topic, time, message
