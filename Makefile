@@ -4,9 +4,9 @@ COMMA := ,
 PIP := $(BIN)/pip install --quiet
 # With ROS sourced, its rclpy is used. Without, ROS 2 comes as wheels, which exist only for x86-64.
 ROS_WHEELS := $(if $(ROS_DISTRO),,$(filter x86_64,$(shell uname -m)))
-EXTRAS := train$(if $(ROS_WHEELS),$(COMMA)ros-wheels)
+EXTRAS := train,sfm$(if $(ROS_WHEELS),$(COMMA)ros-wheels)
 # The environment sees the system's packages if ROS or a PyTorch, such as JetPack's, is among them.
-SYSTEM := $(ROS_DISTRO)$(shell $(PYTHON) -c "import importlib.util as u; print(u.find_spec('torch') or '')")
+SYSTEM = $(ROS_DISTRO)$(shell $(PYTHON) -c "import importlib.util as u; print(u.find_spec('torch') or '')")
 # The system's colcon needs this setuptools, and numba cannot be imported beside an older coverage.
 BESIDE_SYSTEM := "setuptools<80" "coverage>=7.6.1"
 # A requirement, such as torch==2.9.1, in place of the one that tools/choose_torch.py gives.

@@ -8,7 +8,7 @@ NODES = ["perception", "keypoints", "depth", "features", "odometry"]
 REPORT = ["contourpy>=1.2.1", "jinja2>=3.1", "matplotlib>=3.9"]
 SFM = ["h5py>=3.11", "pycolmap>=4.0; platform_machine != 'aarch64'"]
 ONNX = ["onnx>=1.17", "onnxscript>=0.5"]
-TRAIN = ["tensorboard>=2.18", *REPORT]
+TRAIN = ["tensorboard>=2.18", "trimesh>=4.6", *REPORT]
 VIDEO = ["av>=14"]
 DEPTH = ["transformers>=4.56"]
 

@@ -1,6 +1,7 @@
 """What a GPU forbids or waits for, made an error on PyTorch's `meta` device, whose tensors have only shapes."""
 
 import contextlib
+import inspect
 from unittest import mock
 
 import torch
@@ -60,7 +61,7 @@ def device_only():
     with (
         # Neither autocast nor the fused optimiser's check of its device knows `meta`.
         mock.patch("torch.autocast", lambda *_, **__: contextlib.nullcontext()),
-        mock.patch("torch.optim.adam._device_dtype_check_for_fused"),
+        mock.patch.object(inspect.getmodule(torch.optim.AdamW._init_group), "_device_dtype_check_for_fused"),
         _Functions(),
         _Operators(),
     ):

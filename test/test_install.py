@@ -46,7 +46,7 @@ def planned(target, folder, machine="x86_64", **environment):
 
 def test_a_robot_gets_no_test_or_development_extras_and_then_the_encoder(tmp_path):
     plan = planned("install", tmp_path, ROS_DISTRO="humble")
-    assert "--system-site-packages" in plan and plan.count("--editable") == 1 and '".[train]"' in plan
+    assert "--system-site-packages" in plan and plan.count("--editable") == 1 and '".[train,sfm]"' in plan
     assert plan.splitlines()[-1] == ".venv/bin/python -m defeat_ros.networks.hub"
     assert '".[test,dev]"' in planned("test", tmp_path, ROS_DISTRO="humble")
 
