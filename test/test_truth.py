@@ -44,8 +44,10 @@ def motion_at(pose, source="camera height"):
         "%time,field.header.stamp,field.header.frame_id,"
         + ",".join(f"field.pose.{name}.{axis}" for name in ("position", "orientation") for axis in "xyz")
         + ",field.pose.orientation.w\n1700000009000000000,1700000000250000000,map,1,2,3,0,0.6,0,0.8\n",
+        "Time stamp,Pos X,Pos Y,Pos Z,Quat W,Quat X,Quat Y,Quat Z\n1700000000.25,1,2,3,0.8,0,0.6,0\n",
+        "# Our format: time x y z qw qx qy qz\n1700000000.25 1 2 3 0.8 0 0.6 0\n",
     ],
-    ids=["tum", "tum-vi", "euroc", "orb-slam3", "spreadsheet", "rostopic"],
+    ids=["tum", "tum-vi", "euroc", "orb-slam3", "spreadsheet", "rostopic", "spaces in names", "words first"],
 )
 def test_each_form_of_file_gives_the_same_pose(tmp_path, text):
     (tmp_path / "poses").write_bytes(text.encode())
@@ -62,6 +64,7 @@ def test_each_form_of_file_gives_the_same_pose(tmp_path, text):
         ("1 0 0 0 0 0 0 1\n2 nan 0 0 0 0 0 1", "line 2: 'nan' in column 2"),
         ("1 0 0 0 1 5 6 7", "line 1: columns 5 to 8 are not a unit quaternion"),
         ("1 0 0 0 1 0 0 0 1 5 6 7", "not the 3x4 matrix of a pose"),
+        ("nan 0 0 0 0 0 0 1\n2 0 0 0 0 0 0 1", "line 1: 'nan' in column 1"),
         ("1 2 3 4", "has 4 columns"),
         ("1.7E+09 0 0 0 0 0 0 1\n" * 3, "too few digits"),
         ("t a b c rw rx ry rz\n1 0 0 0 1 0 0 0", "cannot tell the columns"),

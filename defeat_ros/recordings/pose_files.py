@@ -45,10 +45,10 @@ def _columns(table: Table) -> _Columns | None:
     """None for KITTI's matrices."""
     width = table.width()
     for names in table.headers():
-        columns = _named_columns(names)
-        if columns and max(columns.stamp, *columns.position, *columns.xyzw) < width:
+        # Words may come before the names, as in "# TUM format: time x y z qx qy qz qw".
+        if columns := _named_columns(names[:width]) or _named_columns(names[-width:]):
             return columns
-        if len(names) == width != _KITTI_WIDTH and any(name.endswith("w") for name in names):
+        if len(names) >= _TUM_WIDTH and any(re.fullmatch(r"(.*[._]|[qr])?w", name) for name in names[:-1]):
             raise InputError(f"cannot tell the columns of {table.path} by their names: use time x y z qx qy qz qw")
     if width == _KITTI_WIDTH:
         return None

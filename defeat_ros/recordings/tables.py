@@ -28,7 +28,7 @@ class Table:
 
     def headers(self) -> list[list[str]]:
         """Each line that may name the columns, nearest first, in lower case and without units."""
-        return [_fields(_UNIT.sub("", line.lower()).lstrip("#% \t")) for line in reversed(self.preamble)]
+        return [_names(line) for line in reversed(self.preamble)]
 
     def fault(self, row: Row, text: str) -> InputError:
         return InputError(f"{self.path}, line {row.line}: {text}")
@@ -59,12 +59,24 @@ def _fields(line: str) -> list[str]:
     return re.split(r"\s*[,;]\s*|\s+", line.replace('"', "").rstrip(",; \t").strip())
 
 
+def _names(line: str) -> list[str]:
+    """Names that commas, semicolons or tabs part may hold spaces, which become underscores."""
+    line = _UNIT.sub("", line.lower()).replace('"', "").strip("#%,; \t")
+    names = re.split(r"[,;\t]", line) if re.search(r"[,;\t]", line) else line.split()
+    return ["_".join(name.split()) for name in names]
+
+
+def _is_data(fields: list[str]) -> bool:
+    numbers = [bool(_STARTS_WITH_A_NUMBER.match(each)) for each in fields]
+    return numbers[0] or 2 * sum(numbers) > len(numbers)
+
+
 def read_table(path: Path) -> Table:
-    """The rows begin at the first line that starts with a number. A # starts a comment."""
+    """The rows begin at the first line that starts with a number, or is mostly numbers. A # starts a comment."""
     preamble, rows = list[str](), list[Row]()
     for number, line in enumerate(path.read_text("utf-8-sig", "replace").splitlines(), 1):
         fields = _fields(line.partition("#")[0])
-        if not rows and not _STARTS_WITH_A_NUMBER.match(fields[0]):
+        if not rows and not _is_data(fields):
             preamble.append(line)
         elif any(fields):
             rows.append(Row(number, fields))
