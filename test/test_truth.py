@@ -7,6 +7,7 @@ import pytest
 
 from defeat_ros.data import UNKNOWN_VARIANCE, Frame, Motion, Result, State
 from defeat_ros.errors import InputError
+from defeat_ros.evaluation.axes import choose_mount
 from defeat_ros.evaluation.scorer import Scorer
 from defeat_ros.evaluation.truth import find_truth
 from defeat_ros.geometry import rigid
@@ -121,6 +122,12 @@ def test_in_unknown_axes_only_positions_are_scored(tmp_path, caplog):
     figures = metrics["trajectory"]
     assert figures["truth_frame"] == "unknown" and figures["ate_m"] < 1e-5 and "mount is not known" in caplog.text
     assert "rpe_m" not in figures and "twist_within_two_deviations_percent" not in metrics
+
+
+def test_a_slow_robots_axes_are_noticed_too():
+    creeping = np.array([rigid.transform(np.eye(3), [0, 0, 0.002 * index]) for index in range(100)])
+    mounts = {"optical": np.eye(4), "body": rigid.BODY_FROM_OPTICAL}
+    assert choose_mount(creeping, creeping @ rigid.inverse(rigid.BODY_FROM_OPTICAL), mounts) == "body"
 
 
 def test_bad_odometry_is_not_blamed_on_the_truths_axes(tmp_path):

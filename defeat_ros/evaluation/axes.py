@@ -14,8 +14,8 @@ Mounts = dict[str, np.ndarray]
 """body_from_camera of each frame that the poses may be of, by a name for the report. The likeliest comes first."""
 OPTICAL = "the optical frame"
 
-_LONGEST_STRIDE = 10
-"""Frames over which motions are compared: a longer motion stands out more from the noise."""
+_STRIDE = 10
+"""Frames over which motions are compared, so that they stand out from the noise. A slow camera gets more."""
 _LEAST_SHIFT, _LEAST_TURN = 0.05, np.radians(2)
 """Metres and radians in a stride. Less true motion than this shows no axes."""
 _SAME_AXES = np.radians(10)
@@ -43,21 +43,26 @@ def possible_mounts(tree: FrameTree, camera_frame: str, imu_from_camera: np.ndar
     return mounts
 
 
-def _motions(poses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _motions(poses: np.ndarray, stride: int) -> tuple[np.ndarray, np.ndarray]:
     """(N, 3) shifts and rotation vectors over each stride, in the axes of its first frame."""
-    stride = int(np.clip(len(poses) // 4, 1, _LONGEST_STRIDE))
     steps = rigid.inverse(poses[:-stride]) @ poses[stride:]
     return steps[:, :3, 3], Rotation.from_matrix(steps[:, :3, :3]).as_rotvec()
 
 
 def _correlation(estimate: np.ndarray, truth: np.ndarray) -> np.ndarray:
     """3x3, of the two sets of motions. Its trace is their agreement: the cosine of the angle between them."""
-    parts = [
-        theirs.T @ ours / (np.linalg.norm(theirs) * np.linalg.norm(ours))
-        for ours, theirs, least in zip(_motions(estimate), _motions(truth), (_LEAST_SHIFT, _LEAST_TURN), strict=True)
-        if ours.any() and np.linalg.norm(theirs) > least * np.sqrt(len(theirs))
-    ]
-    return np.mean(parts, 0) if parts else np.zeros((3, 3))
+    stride = int(np.clip(len(truth) // 4, 1, _STRIDE))
+    while stride <= len(truth) // 2:
+        kinds = zip(_motions(estimate, stride), _motions(truth, stride), (_LEAST_SHIFT, _LEAST_TURN), strict=True)
+        parts = [
+            theirs.T @ ours / (np.linalg.norm(theirs) * np.linalg.norm(ours))
+            for ours, theirs, least in kinds
+            if ours.any() and np.linalg.norm(theirs) > least * np.sqrt(len(theirs))
+        ]
+        if parts:
+            return np.mean(parts, 0)
+        stride *= 2
+    return np.zeros((3, 3))
 
 
 def _best_agreement(correlation: np.ndarray) -> float:
