@@ -1,1 +1,1 @@
-"""A small ray tracer with exact depth and poses, for the demo, the tests and training."""
+"""A small rasteriser with exact depth, labels and poses, for the demo, the tests and training."""

@@ -1,119 +1,112 @@
-"""A scene of textured rectangles, and the camera that looks at it. The world has z up, in metres."""
+"""A scene, and the camera that looks at it. The world has z up, in metres."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from defeat_ros.geometry import rigid
 from defeat_ros.geometry.camera import Camera, ray_grid
+from defeat_ros.rendering.materials import SKY
+from defeat_ros.rendering.model import Model
+from defeat_ros.rendering.packing import move_last, pack
+from defeat_ros.rendering.raster import Visibility, rasterise
+from defeat_ros.rendering.shading import Light, ShadowMap, exposure_to_light, shade
+from defeat_ros.rendering.surfaces import surfaces
 
-TEXTURE_SIDE = 512
-_LEVELS = 7
-_NEAR = 0.05
-_SUN = np.array([0.45, 0.35, 0.82])
+_SUN_DISTANCE = 2000.0
+"""Metres. The shadow map is a pinhole's view, from so far that its rays are all but parallel."""
+_FLAT_SUN = np.array([0.45, 0.35, 0.82], np.float32)
+_FLAT_SOFTNESS, _LIT_SOFTNESS = 0.5, 0.33
+"""Of textures. A lit picture is blurred by its lens afterwards."""
 
 
-@dataclass(frozen=True)
-class Face:
-    """The rectangle corner + a·across + b·up, for a and b in 0..1."""
+class FlatLight(NamedTuple):
+    """No shadows and no highlights: a surface looks the same from everywhere."""
 
-    corner: np.ndarray
-    across: np.ndarray
-    up: np.ndarray
-    texture: int
-    tile: float
-    """Metres that the texture spans before it repeats, mirrored."""
-    offset: np.ndarray
-    outline: np.ndarray | None = None
-    """A square bool mask that cuts the face out."""
-    velocity: np.ndarray = field(default_factory=lambda: np.zeros(3))
+    zenith: list[float]
+
+
+class Shadows(NamedTuple):
+    """The sphere within which shadows are cast, and the side of their map in texels."""
+
+    centre: tuple[float, float, float] = (0.0, 0.0, 0.0)
+    radius: float = 10.0
+    side: int = 512
+
+
+_NEARBY = Shadows()
+Actor = Callable[[float], Model]
+"""A moving thing at a time in seconds. Only the places of its parts may change."""
+
+
+class View(NamedTuple):
+    """What a camera sees of a scene, before shading."""
+
+    camera: Camera
+    world_from_camera: np.ndarray
+    seen: Visibility
+    depth: np.ndarray
+    """(H, W) float32 metres along z, +Inf in the sky."""
+    labels: np.ndarray
+    """(H, W) uint8, as named in `materials`."""
 
 
 class Scene:
-    def __init__(self, textures: list[np.ndarray], faces: list[Face], sky: list[float]) -> None:
-        self._faces, self._sky = faces, np.array(sky, np.float32)
-        # One row of the atlas holds a texture at full size, then at each half size.
-        self._atlas = np.zeros((len(textures) * TEXTURE_SIDE, 2 * TEXTURE_SIDE, 3), np.uint8)
-        for row, texture in enumerate(textures):
-            for _ in range(_LEVELS):
-                top, left = row * TEXTURE_SIDE, 2 * (TEXTURE_SIDE - len(texture))
-                self._atlas[top : top + len(texture), left : left + len(texture)] = texture
-                texture = cv2.resize(texture, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
-        self._frames = np.array([np.stack([face.across, face.up, face.corner], 1) for face in faces])
-        self._velocities = np.array([face.velocity for face in faces])
-        normals = np.cross(self._frames[..., 0], self._frames[..., 1])
-        self._shade = (0.7 + 0.35 * np.abs(normals @ _SUN) / np.linalg.norm(normals, axis=1)).astype(np.float32)
+    def __init__(
+        self, model: Model, light: Light | FlatLight, shadows: Shadows = _NEARBY, actor: Actor | None = None
+    ) -> None:
+        parts = model.parts + (actor(0.0).parts if actor else [])
+        self.light = light
+        self._packed, self._shadows, self._actor = pack(parts), shadows, actor
+        self._labels = np.array([part.label for part in parts] + [SKY], np.uint8)
+        self._casts_shadow = np.array([part.casts_shadow for part in parts])
+        self._shadow_map: ShadowMap | None = None
 
-    def render(self, camera: Camera, world_from_camera: np.ndarray, time: float = 0.0) -> tuple[np.ndarray, np.ndarray]:
-        """Float RGB in 0..255, and depth in metres, +Inf in the sky. The camera must be a pinhole."""
-        which, nearness, texel, footprint = self._cast(camera, world_from_camera, time)
-        level = np.clip(np.log2(np.maximum(footprint, 1)), 0, _LEVELS - 1.001)
-        rows = np.array([face.texture * TEXTURE_SIDE for face in self._faces], np.float32)[which]
-        mirrored = np.abs(texel - 2 * np.rint(texel / 2))
-        finer = np.floor(level)
-        share = level - finer
-        rgb = cv2.blendLinear(
-            self._look_up(mirrored, rows, finer), self._look_up(mirrored, rows, finer + 1), 1 - share, share
-        )
-        rgb = rgb * self._shade[which][..., None]
-        sky = nearness == 0
-        height = ray_grid(camera)[sky] @ world_from_camera[2, :3].astype(np.float32)
-        rgb[sky] = 235 + np.clip(2.5 * height, 0, 1)[:, None] * (self._sky - 235)
+    def set_time(self, seconds: float) -> None:
+        if self._actor:
+            move_last(self._packed, self._actor(seconds).parts)
+            self._shadow_map = None
+
+    def view(self, camera: Camera, world_from_camera: np.ndarray) -> View:
+        """The camera must be a pinhole."""
+        seen = rasterise(self._packed, camera, rigid.inverse(world_from_camera))
         with np.errstate(divide="ignore"):
-            return cv2.GaussianBlur(rgb, (3, 3), 0.6), 1 / nearness
+            return View(camera, world_from_camera, seen, 1 / seen.inverse_depth, self._labels.take(seen.part))
 
-    def _look_up(self, texel: np.ndarray, rows: np.ndarray, level: np.ndarray) -> np.ndarray:
-        side = TEXTURE_SIDE * np.exp2(-level)
-        x, y = (np.clip(texel[axis] * side - 0.5, 0, side - 1) for axis in range(2))
-        return cv2.remap(self._atlas, x + 2 * (TEXTURE_SIDE - side), y + rows, cv2.INTER_LINEAR)
+    def colours(self, view: View) -> np.ndarray:
+        """(H, W, 3) float32 RGB: gamma-encoded in 0..255 under a `FlatLight`, and otherwise linear radiance."""
+        pixel_from_part = view.camera.matrix @ rigid.inverse(view.world_from_camera)[:3] @ self._packed.world_from_part
+        if isinstance(self.light, FlatLight):
+            return _flat(view, *surfaces(self._packed, view.seen, pixel_from_part, _FLAT_SOFTNESS), self.light)
+        colours, normals = surfaces(self._packed, view.seen, pixel_from_part, _LIT_SOFTNESS)
+        world_from_pixel = view.world_from_camera[:3].copy()
+        world_from_pixel[:, :3] = world_from_pixel[:, :3] @ np.linalg.inv(view.camera.matrix)
+        self._shadow_map = self._shadow_map or self._cast_shadows(self.light)
+        shares = exposure_to_light(
+            view.seen.inverse_depth, normals, world_from_pixel, view.camera.focal, self.light, self._shadow_map
+        )
+        shares = cv2.resize(cv2.blur(shares, (3, 3)), view.camera.size)
+        return shade(view.seen, self._packed.records, colours, normals, shares, world_from_pixel, self.light)
 
-    def _cast(self, camera: Camera, world_from_camera: np.ndarray, time: float) -> tuple[np.ndarray, ...]:
-        """For each pixel: the nearest face, its inverse depth, the place in its texture, and the texels covered."""
-        shape = camera.height, camera.width
-        which, nearness = np.zeros(shape, np.intp), np.zeros(shape, np.float32)
-        place = np.zeros((2, *shape), np.float32)
-        camera_from_world = rigid.inverse(world_from_camera)
-        frames = camera_from_world[:3, :3] @ self._frames
-        frames[..., 2] += camera_from_world[:3, 3] + time * self._velocities @ camera_from_world[:3, :3].T
-        pixel_from_face = camera.matrix @ frames
-        visible = np.abs(np.linalg.det(frames)) > 1e-9
-        face_from_pixel = np.linalg.inv(np.where(visible[:, None, None], pixel_from_face, np.eye(3))).astype(np.float32)
-
-        for index, (left, top, right, bottom) in enumerate(_bounds(pixel_from_face, camera).tolist()):
-            if left >= right or top >= bottom or not visible[index]:
-                continue
-            xs, ys = np.arange(left, right, dtype=np.float32), np.arange(top, bottom, dtype=np.float32)[:, None]
-            a, b, near = (row[0] * xs + (row[1] * ys + row[2]) for row in face_from_pixel[index])
-            box = np.s_[top:bottom, left:right]
-            hit = (near > nearness[box]) & (np.minimum(a, b) >= 0) & (np.maximum(a, b) < near)
-            a, b = a[hit] / near[hit], b[hit] / near[hit]
-            if (outline := self._faces[index].outline) is not None:
-                solid = outline[(b * (len(outline) - 1)).astype(int), (a * (len(outline) - 1)).astype(int)]
-                hit[hit], a, b = solid, a[solid], b[solid]
-            which[box][hit], nearness[box][hit], place[0][box][hit], place[1][box][hit] = index, near[hit], a, b
-
-        tiles = np.linalg.norm(self._frames[..., :2], axis=1) / [[face.tile] for face in self._faces]
-        offsets = np.array([face.offset for face in self._faces], np.float32)
-        texel, squared = np.empty_like(place), np.zeros(shape, np.float32)
-        for axis in range(2):
-            count = tiles[:, axis].astype(np.float32)[which]
-            texel[axis] = place[axis] * count + offsets[:, axis][which]
-            for along in range(2):
-                slope = face_from_pixel[:, axis, along][which] - place[axis] * face_from_pixel[:, 2, along][which]
-                squared += (slope * count) ** 2
-        return which, nearness, texel, 0.5 * TEXTURE_SIDE * np.sqrt(squared) / np.maximum(nearness, 1e-6)
+    def _cast_shadows(self, light: Light) -> ShadowMap:
+        centre, radius, side = self._shadows
+        texel, forward = 2 * radius / side, -np.array(light.to_sun)
+        right = np.cross(forward, [1.0, 0.0, 0.0])
+        right /= np.linalg.norm(right)
+        rotation = np.stack([right, np.cross(forward, right), forward], 1)
+        sun_from_world = rigid.inverse(rigid.transform(rotation, centre - _SUN_DISTANCE * forward))
+        sun = Camera(side, side, _SUN_DISTANCE / texel, _SUN_DISTANCE / texel, side / 2, side / 2)
+        seen = rasterise(self._packed, sun, sun_from_world, self._casts_shadow)
+        return ShadowMap(seen.inverse_depth, sun.matrix @ sun_from_world[:3], texel)
 
 
-def _bounds(pixel_from_face: np.ndarray, camera: Camera) -> np.ndarray:
-    """(F, 4) boxes of pixels around the part of each face that is in front of the camera."""
-    corners = (pixel_from_face @ np.array([[0, 1, 1, 0], [0, 0, 1, 1], [1, 1, 1, 1]])).transpose(0, 2, 1)
-    edges = np.roll(corners, -1, 1) - corners
-    share = np.clip((_NEAR - corners[..., 2:]) / np.where(edges[..., 2:] == 0, 1, edges[..., 2:]), 0, 1)
-    points = np.concatenate([corners, corners + share * edges], 1)
-    front = points[..., 2:] > 0.99 * _NEAR
-    pixels = points[..., :2] / np.where(front, points[..., 2:], 1)
-    low, high = np.where(front, pixels, np.inf).min(1), np.where(front, pixels, -np.inf).max(1) + 1
-    return np.clip(np.concatenate([low, high], 1), 0, camera.size * 2).astype(int)
+def _flat(view: View, colours: np.ndarray, normals: np.ndarray, light: FlatLight) -> np.ndarray:
+    rgb = colours * (0.7 + 0.35 * np.abs(cv2.transform(normals, _FLAT_SUN[None])))[..., None]
+    sky = view.labels == SKY
+    height = ray_grid(view.camera)[sky] @ view.world_from_camera[2, :3].astype(np.float32)
+    rgb[sky] = 235 + np.clip(2.5 * height, 0, 1)[:, None] * (np.array(light.zenith, np.float32) - 235)
+    return cv2.GaussianBlur(rgb, (3, 3), 0.6)

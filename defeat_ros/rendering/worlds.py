@@ -1,8 +1,6 @@
-"""Random streets and rooms, each with a path for the camera."""
+"""Plain streets and rooms of textured rectangles, each with a path for the camera."""
 
 from __future__ import annotations
-
-from collections.abc import Callable
 
 import cv2
 import numpy as np
@@ -11,63 +9,12 @@ from scipy.spatial.transform import Rotation
 
 from defeat_ros.geometry import rigid
 from defeat_ros.rendering import textures
-from defeat_ros.rendering.scene import TEXTURE_SIDE, Face, Scene
+from defeat_ros.rendering.blocks import TEXTURE_SIDE, UP, Builder, axes
+from defeat_ros.rendering.materials import CAN_MOVE, GROUND, Material
+from defeat_ros.rendering.model import Model, placement
+from defeat_ros.rendering.scene import Actor, FlatLight, Scene
 
 DRIVING_HEIGHT = 1.65
-_UP = np.array([0.0, 0.0, 1.0])
-
-
-class _Builder:
-    def __init__(self, rng: np.random.Generator) -> None:
-        self.rng = rng
-        self.textures: list[np.ndarray] = []
-        self.faces: list[Face] = []
-
-    def paint(self, count: int, draw: Callable[[], np.ndarray]) -> list[int]:
-        self.textures += [draw() for _ in range(count)]
-        return list(range(len(self.textures) - count, len(self.textures)))
-
-    def grain(self, base: list[float], strength: float) -> np.ndarray:
-        return textures.grain(self.rng, TEXTURE_SIDE, base, strength)
-
-    def face(
-        self, corner: np.ndarray, across: np.ndarray, up: np.ndarray, paints: list[int], tile: float, **more: np.ndarray
-    ) -> None:
-        self.faces.append(
-            Face(corner, across, up, int(self.rng.choice(paints)), tile, self.rng.uniform(0, 2, 2), **more)
-        )
-
-    def box(
-        self, centre: np.ndarray, heading: float, size: np.ndarray, paints: list[int], tile: float, speed: float = 0
-    ) -> None:
-        """`centre` is that of the bottom; `size` is length, width and height."""
-        ahead, left = _axes(heading)
-        along, across, up, paints = ahead * size[0], left * size[1], _UP * size[2], [int(self.rng.choice(paints))]
-        near, far = centre - (along + across) / 2, centre + (along + across) / 2
-        sides = [
-            (near, along, up),
-            (near, across, up),
-            (far, -along, up),
-            (far, -across, up),
-            (near + up, along, across),
-        ]
-        for corner, first, second in sides:
-            self.face(corner, first, second, paints, tile, velocity=speed * ahead)
-
-    def plant(self, foot: np.ndarray, width: float, height: float, paints: list[int], trunk: bool) -> None:
-        x, y = np.meshgrid(*[np.linspace(-1, 1, 128)] * 2)
-        crown = np.hypot(x, (y - 0.3) / 0.7 if trunk else (y + 0.5) / 1.4) < 0.8 + 0.13 * textures.clouds(
-            self.rng, 128, 0.85
-        )
-        outline = crown | (trunk & (np.abs(x) < 0.06) & (y < 0))
-        for axis in _axes(self.rng.uniform(0, np.pi)):
-            self.face(
-                foot - axis * width / 2, axis * width, _UP * height, paints, self.rng.uniform(4, 9), outline=outline
-            )
-
-
-def _axes(heading: float) -> tuple[np.ndarray, np.ndarray]:
-    return np.array([np.cos(heading), np.sin(heading), 0]), np.array([-np.sin(heading), np.cos(heading), 0])
 
 
 def _wander(rng: np.random.Generator, count: int, smoothness: float, deviation: float) -> np.ndarray:
@@ -91,7 +38,7 @@ def street(rng: np.random.Generator, frames: int, step: float, traffic: bool) ->
     heading = np.cumsum(bends) * 0.25 * rng.uniform(0.04, 0.07)
     centre = np.cumsum(0.25 * np.stack([np.cos(heading), np.sin(heading), 0 * heading], 1), 0)
 
-    build = _Builder(rng)
+    build = Builder(rng)
     asphalt = build.paint(2, lambda: _road(build))
     verge = build.paint(1, lambda: build.grain(textures.colour(rng, 70, 140, 15), 0.2))
     leaves = build.paint(
@@ -99,15 +46,15 @@ def street(rng: np.random.Generator, frames: int, step: float, traffic: bool) ->
     )
     walls = build.paint(5, lambda: textures.facade(rng, TEXTURE_SIDE))
     things = build.paint(3, lambda: textures.collage(rng, TEXTURE_SIDE, 300))
-    build.face(np.array([-300, -600, -0.01]), np.array([1500.0, 0, 0]), np.array([0, 1500.0, 0]), verge, 14)
+    build.face(np.array([-300, -600, -0.01]), np.array([1500.0, 0, 0]), np.array([0, 1500.0, 0]), verge, 14, GROUND)
     half_width, built_up = rng.uniform(3, 5), rng.uniform(0.15, 1)
 
     for index in range(0, len(distance), 16):
-        ahead, left = _axes(heading[index])
-        corner = centre[index] - 2.6 * ahead - half_width * left - _UP * 1e-4 * (index // 16 % 4)
-        build.face(corner, 5.2 * ahead, 2 * half_width * left, asphalt, 9)
+        ahead, left = axes(heading[index])
+        corner = centre[index] - 2.6 * ahead - half_width * left - UP * 1e-4 * (index // 16 % 4)
+        build.face(corner, 5.2 * ahead, 2 * half_width * left, asphalt, 9, GROUND)
         if index % 32 == 0:
-            build.face(centre[index] + 1.6 * left + _UP * 0.002, 2.5 * ahead, 0.14 * left, walls, 200)
+            build.face(centre[index] + 1.6 * left + UP * 0.002, 2.5 * ahead, 0.14 * left, walls, 200, GROUND)
         for outward in (left, -left):
             kerb = centre[index] + half_width * outward
             if index % 48 == 0 and rng.random() < built_up:
@@ -120,7 +67,7 @@ def street(rng: np.random.Generator, frames: int, step: float, traffic: bool) ->
                     rng.uniform(9, 15),
                 )
             if rng.random() < 0.22:
-                _car(build, kerb + outward * rng.uniform(-0.3, 0.8), heading[index], things, 0)
+                _car(build, kerb + outward * rng.uniform(-0.3, 0.8), heading[index], things)
             elif rng.random() < 0.25:
                 build.box(
                     kerb + outward * rng.uniform(0.3, 2), 0, rng.uniform([0.1, 0.1, 2], [0.25, 0.25, 6]), things, 20
@@ -129,25 +76,37 @@ def street(rng: np.random.Generator, frames: int, step: float, traffic: bool) ->
                 tall, width = rng.random() < 0.6, rng.uniform(3, 8)
                 foot = kerb + outward * (width / 3 + rng.exponential(6)) + ahead * rng.uniform(-2, 2)
                 build.plant(foot, width, rng.uniform(6, 14) if tall else rng.uniform(1, 4), leaves, trunk=tall)
-    if traffic:
-        _car(build, centre[40] + np.array([5, 2.6, 0]), 0, things, 13 * step)
+    actor = _passing_car(rng, centre[40] + np.array([5, 2.6, 0]), things, 13 * step) if traffic else None
 
     travelled = np.arange(frames) * step
     x, y, yaw = (np.interp(travelled, distance, each) for each in (centre[:, 0], centre[:, 1], heading))
     angles = np.stack([yaw, _wander(rng, frames, 3, 0.004), _wander(rng, frames, 3, 0.004)], 1)
     sky = rng.uniform([90, 140, 210], [200, 220, 255]).tolist()
-    return Scene(build.textures, build.faces, sky), _poses(np.stack([x, y, 0 * x + DRIVING_HEIGHT], 1), angles)
+    scene = Scene(build.model, FlatLight(sky), actor=actor)
+    return scene, _poses(np.stack([x, y, 0 * x + DRIVING_HEIGHT], 1), angles)
 
 
-def _road(build: _Builder) -> np.ndarray:
+def _road(build: Builder) -> np.ndarray:
     shadows = cv2.GaussianBlur((textures.clouds(build.rng, TEXTURE_SIDE) > 0.9).astype(np.float32), (0, 0), 2)
     return (build.grain([115, 115, 120], 0.13) * (1 - 0.45 * shadows[..., None])).astype(np.uint8)
 
 
-def _car(build: _Builder, centre: np.ndarray, heading: float, paints: list[int], speed: float) -> None:
+def _car(build: Builder, centre: np.ndarray, heading: float, paints: list[Material]) -> None:
     size = build.rng.uniform([3.8, 1.6, 0.8], [4.8, 1.9, 1.1])
-    build.box(centre, heading, size, paints, 12, speed)
-    build.box(centre + _UP * size[2], heading, size * [0.6, 0.9, 0.65], paints, 12, speed)
+    build.box(centre, heading, size, paints, 12, CAN_MOVE)
+    build.box(centre + UP * size[2], heading, size * [0.6, 0.9, 0.65], paints, 12, CAN_MOVE)
+
+
+def _passing_car(rng: np.random.Generator, start: np.ndarray, paints: list[Material], speed: float) -> Actor:
+    build = Builder(rng)
+    _car(build, start, 0, paints)
+
+    def at(seconds: float) -> Model:
+        moved = Model()
+        moved.add(build.model, placement((speed * seconds, 0, 0)))
+        return moved
+
+    return at
 
 
 def room(rng: np.random.Generator, frames: int, step: float, grain: float = 1.0) -> tuple[Scene, list[np.ndarray]]:
@@ -155,20 +114,20 @@ def room(rng: np.random.Generator, frames: int, step: float, grain: float = 1.0)
 
     `grain` scales the texture of the walls, the floor and the furniture.
     """
-    build = _Builder(rng)
+    build = Builder(rng)
     plaster = build.paint(2, lambda: build.grain(textures.colour(rng, 150, 220, 10), grain * 0.015))
     surfaces = build.paint(4, lambda: build.grain(textures.colour(rng, 50, 200), grain * rng.uniform(0.03, 0.2)))
     things = build.paint(6, lambda: textures.collage(rng, TEXTURE_SIDE, int(rng.integers(100, 1200))))
     size = rng.uniform([6, 5, 2.5], [10, 8, 3.2])
     build.box(np.zeros(3), 0, size, plaster, 4)
-    build.face(-size * [0.5, 0.5, 0], size * [1, 0, 0], size * [0, 1, 0], surfaces, 4)
+    build.face(-size * [0.5, 0.5, 0], size * [1, 0, 0], size * [0, 1, 0], surfaces, 4, GROUND)
     for heading in np.arange(4) * np.pi / 2:
-        outward, along = _axes(heading)
+        outward, along = axes(heading)
         wall, length = outward * np.abs(outward @ size) / 2, np.abs(along @ size)
         for _ in range(3):
             spot = wall + along * length * rng.uniform(-0.42, 0.42)
             build.box(
-                spot + _UP * rng.uniform(0.9, 1.6), heading, rng.uniform([0.04, 0.4, 0.4], [0.3, 1.2, 0.9]), things, 2
+                spot + UP * rng.uniform(0.9, 1.6), heading, rng.uniform([0.04, 0.4, 0.4], [0.3, 1.2, 0.9]), things, 2
             )
             spot = wall * 0.9 + along * length * rng.uniform(-0.45, 0.45)
             build.box(spot, heading, rng.uniform([0.4, 0.5, 0.5], [0.9, 1.6, 2.0]), surfaces + things, 3)
@@ -176,7 +135,7 @@ def room(rng: np.random.Generator, frames: int, step: float, grain: float = 1.0)
         spot, table = rng.uniform(-0.12, 0.12, 3) * size * [1, 1, 0], rng.uniform([0.6, 0.6, 0.4], [1.6, 1.0, 0.9])
         build.box(spot, rng.uniform(0, np.pi), table, surfaces, 2)
         for _ in range(4):
-            on_top = spot + rng.uniform(-0.25, 0.25, 3) * [1, 1, 0] + _UP * table[2]
+            on_top = spot + rng.uniform(-0.25, 0.25, 3) * [1, 1, 0] + UP * table[2]
             build.box(on_top, rng.uniform(0, np.pi), rng.uniform(0.05, 0.35, 3), things, 1)
 
     around = np.arange(frames) * step / (0.3 * size[:2].mean())
@@ -184,4 +143,4 @@ def room(rng: np.random.Generator, frames: int, step: float, grain: float = 1.0)
     positions = np.stack([0.3 * size[0] * np.cos(around), 0.3 * size[1] * np.sin(around), height], 1)
     yaw = around + 2.0 + _wander(rng, frames, 0.35 / step, 0.6)
     angles = np.stack([yaw, 0.25 + _wander(rng, frames, 0.3 / step, 0.15), _wander(rng, frames, 0.3 / step, 0.05)], 1)
-    return Scene(build.textures, build.faces, [0, 0, 0]), _poses(positions, angles)
+    return Scene(build.model, FlatLight([0, 0, 0])), _poses(positions, angles)
