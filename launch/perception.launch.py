@@ -43,7 +43,8 @@ def nodes(context):
     if given["params_file"] and not os.path.isfile(parameters[0]):
         raise RuntimeError(f"there is no parameter file {parameters[0]}")
 
-    remappings = [(f"/{name}", os.path.join("/", given["tf_namespace"], name)) for name in ("tf", "tf_static")]
+    tf_names = ("tf", "tf_static") if given["tf_namespace"] else ()
+    remappings = [(f"/{name}", os.path.join("/", given["tf_namespace"], name)) for name in tf_names]
 
     def start(executable, namespace=given["namespace"], **more):
         return Node(

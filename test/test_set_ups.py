@@ -140,6 +140,8 @@ def test_a_link_on_tf_is_fixed_until_it_changes():
     for yaw in (5, 0):
         frames.add(Link("base", "head", mount(yaw=yaw, at=(0, 0, 1))), static=False)
     assert frames.root("head")[0] == "head" and frames.has_parent("head")
+    frames.add(Link("vicon", "base_link", mount()), static=False)
+    assert frames.root("base_link")[0] == "base_link"
 
 
 def test_camera_info_s_r_and_baseline_place_the_view(drive):

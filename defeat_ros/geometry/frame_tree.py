@@ -10,7 +10,7 @@ import numpy as np
 from defeat_ros.geometry.rigid import inverse
 
 _WORLD_FRAME = re.compile(r"(^|[/_])(odom|odometry|map|world|earth)($|[/_\d])", re.IGNORECASE)
-"""REP 105's frames. What hangs from one is the robot's pose, even while that stands still."""
+"""REP 105's frames."""
 _MOUNT_PLAY = 0.005
 """Metres or radians by which a fixed mount may vary on /tf, as when a simulator rounds it."""
 
@@ -20,6 +20,12 @@ class Link:
     parent: str
     child: str
     parent_from_child: np.ndarray
+
+    @property
+    def carries_the_robot(self) -> bool:
+        """Whether its names say that it is the robot's pose, which is no mount even while the robot stands still."""
+        to_base = self.child.endswith(("base_link", "base_footprint")) and "base" not in self.parent
+        return to_base or bool(_WORLD_FRAME.search(self.parent))
 
     def is_near(self, other: Link, tolerance: float) -> bool:
         """`tolerance` is in metres and radians."""
@@ -45,7 +51,7 @@ class FrameTree:
             self._static.add(link.child)
             self._fixed[link.child] = link
         elif link.child not in self._static and link.child not in self._moved:
-            if _WORLD_FRAME.search(link.parent) or not link.is_near(self._fixed.get(link.child, link), _MOUNT_PLAY):
+            if link.carries_the_robot or not link.is_near(self._fixed.get(link.child, link), _MOUNT_PLAY):
                 self._moved.add(link.child)
                 self._fixed.pop(link.child, None)
             else:

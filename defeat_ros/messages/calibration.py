@@ -27,14 +27,9 @@ def is_rectified(image_topic: str) -> bool:
     return bool(re.search(r"(^|[/_])(rect|rectified|undistorted)($|[/_])", image_topic))
 
 
-def field_of(info: Message, name: str) -> np.ndarray:
-    """One of `d`, `k`, `r` and `p`, which ROS 1 writes in capitals."""
-    return getattr(info, name if hasattr(info, name) else name.upper())
-
-
 def stated_camera(info: Message, image: Size, rectified: bool) -> Camera | None:
     """The camera at the size at which it was calibrated, which is the image's if none is stated."""
-    raw, projected = field_of(info, "k")[[0, 4, 2, 5]], field_of(info, "p")[[0, 5, 2, 6]]
+    raw, projected = info.k[[0, 4, 2, 5]], info.p[[0, 5, 2, 6]]
     usable = [
         each
         for each in ((projected, raw) if rectified else (raw, projected))
@@ -42,7 +37,7 @@ def stated_camera(info: Message, image: Size, rectified: bool) -> Camera | None:
     ]
     if not usable:
         return None
-    coefficients, fisheye = ((), False) if rectified else _lens(info.distortion_model, field_of(info, "d"))
+    coefficients, fisheye = ((), False) if rectified else _lens(info.distortion_model, info.d)
     fx, fy, cx, cy = usable[0].tolist()
     return Camera(info.width or image[0], info.height or image[1], fx, fy, cx, cy, coefficients, fisheye)
 

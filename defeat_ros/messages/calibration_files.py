@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import json
 import re
 from collections.abc import Mapping, Sequence
@@ -38,7 +39,7 @@ class Stated:
 
 def parse_calibration(content: bytes, image_topic: str) -> Stated:
     """Raises KeyError for a missing entry, and ValueError or a parser's error for the rest."""
-    text = content.decode(json.detect_encoding(content), errors="replace").replace("\r\n", "\n")
+    text = io.TextIOWrapper(io.BytesIO(content), json.detect_encoding(content), errors="replace").read()
     if re.search(r"^\s*camera matrix\s*$", text, re.MULTILINE):
         return _from_ost(text, image_topic)
     if rows := re.findall(r"(?m)^P(?:_rect_0)?\d: +(\d.*)$", text):
@@ -65,7 +66,7 @@ def _load_tree(text: str) -> _Tree:
         tree = _from_xml(ElementTree.fromstring(text.strip()))
     else:
         # Every value stays text, so that OpenCV's tags and numbers such as 1e-05 need no special case.
-        documents = yaml.load_all(re.sub(r"(?m)^\s*%YAML.*", "", text).replace("\t", " "), yaml.BaseLoader)
+        documents = yaml.load_all(re.sub(r"(?m)^\s*%YAML.*", "", text), yaml.BaseLoader)
         tree = next(filter(None, documents), None)
     return _with_plain_keys(tree) if isinstance(tree, dict) else {}
 
@@ -175,7 +176,7 @@ def _from_kitti(text: str, rows: list[str]) -> Stated:
 
 def _from_kalibr(camera: _Tree) -> Stated:
     """EuRoC's sensor.yaml is of this form too."""
-    if camera.get("cameramodel", "pinhole") != "pinhole":
+    if camera.get("cameramodel", "pinhole").lower() != "pinhole":
         raise ValueError(f"the camera model '{camera['cameramodel']}' is not supported, only pinhole")
     return Stated(
         _whole(*_numbers(camera["resolution"], 2)),

@@ -10,7 +10,6 @@ from scipy.spatial.transform import Rotation
 from defeat_ros.geometry import rigid
 from defeat_ros.geometry.axes import has_body_axes, looks_vertically_in_doubt
 from defeat_ros.geometry.frame_tree import FrameTree, Link
-from defeat_ros.messages.calibration import field_of
 from defeat_ros.messages.store import Message
 from defeat_ros.settings import Settings
 
@@ -60,7 +59,7 @@ class OpticalFrame:
         self, named: str, named_from_optical: np.ndarray, info: Message, rectified: bool
     ) -> np.ndarray:
         """R turns the camera into its rectified view. P's last column puts a pair's second camera beside the first."""
-        r, p = field_of(info, "r").reshape(3, 3), field_of(info, "p").reshape(3, 4)
+        r, p = info.r.reshape(3, 3), info.p.reshape(3, 4)
         is_rotation = np.isfinite(r).all() and np.allclose(r @ r.T, np.eye(3), atol=0.01) and np.linalg.det(r) > 0
         unrectify = Rotation.from_matrix(r).as_matrix().T if is_rotation else np.eye(3)
         offset = np.zeros(3)

@@ -7,7 +7,6 @@ import re
 from collections.abc import Collection, Mapping
 
 from defeat_ros.errors import InputError
-from defeat_ros.messages.calibration import field_of
 from defeat_ros.messages.outputs import NAMESPACE, TOPICS
 from defeat_ros.messages.store import CAMERA_INFO, CAMERA_TYPES, IMAGE, TF, Message, frame_name
 
@@ -123,7 +122,7 @@ def _nearest(names: list[str], infos: Mapping[str, Message], image_topic: str) -
     words = set(re.split(r"[/_]", image_topic))
     shared = {name: len(words & set(re.split(r"[/_]", name))) for name in names}
     nearest = sorted(name for name in names if shared[name] == max(shared.values()))
-    if len({tuple(number for key in "kdp" for number in field_of(infos[name], key)) for name in nearest}) > 1:
+    if len({(*infos[name].k, *infos[name].d, *infos[name].p) for name in nearest}) > 1:
         raise InputError(
             f"several calibrations are of the camera's frame, choose one with camera.info_topic: {', '.join(nearest)}"
         )

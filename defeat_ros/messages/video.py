@@ -9,7 +9,17 @@ from typing import Any
 from defeat_ros.errors import InputError, one_line
 from defeat_ros.geometry.images import MAX_SIDE
 from defeat_ros.messages.images import encode_image
-from defeat_ros.messages.store import COMPRESSED_IMAGE, IMAGE, Message, header, header_of, stamp_of
+from defeat_ros.messages.store import (
+    COMPRESSED_IMAGE,
+    COMPRESSED_VIDEO,
+    FFMPEG_PACKET,
+    IMAGE,
+    Message,
+    header,
+    header_of,
+    make,
+    stamp_of,
+)
 from defeat_ros.messages.topics import encoding_of
 
 _CODECS = {"h264": r"[hx]\.?264|avc", "hevc": r"[hx]\.?265|hevc"}
@@ -20,7 +30,7 @@ _MOST_PENDING = 32
 
 
 def is_video(message: Message) -> bool:
-    """The payload decides, since a CompressedImage's format may say anything."""
+    """A CompressedImage must have a video's payload too, since its format may say anything."""
     if message.__msgtype__ == COMPRESSED_IMAGE:
         return bytes(message.data[:4]).startswith(_START_CODES) and _codec(message) is not None
     return message.__msgtype__ != IMAGE
@@ -28,6 +38,13 @@ def is_video(message: Message) -> bool:
 
 def _codec(message: Message) -> str | None:
     return next((name for name, pattern in _CODECS.items() if re.search(pattern, encoding_of(message), re.I)), None)
+
+
+def in_standard_type(message: Message) -> Message:
+    """A packet of a transport's own type as a CompressedImage, which every ROS has. Any other message as it is."""
+    if message.__msgtype__ not in (FFMPEG_PACKET, COMPRESSED_VIDEO):
+        return message
+    return make(COMPRESSED_IMAGE, header_of(message), encoding_of(message), message.data)
 
 
 class VideoDecoder:

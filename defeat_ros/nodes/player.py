@@ -18,7 +18,7 @@ from rclpy.utilities import remove_ros_args
 from defeat_ros.errors import DefeatError, InputError
 from defeat_ros.messages import store
 from defeat_ros.messages.outputs import NAMESPACE
-from defeat_ros.messages.video import VideoDecoder, is_video
+from defeat_ros.messages.video import VideoDecoder, in_standard_type, is_video
 from defeat_ros.nodes.main import ros
 from defeat_ros.nodes.recorder import recorder
 from defeat_ros.nodes.transport import LATCHED, advertise, listen
@@ -54,7 +54,7 @@ def _first_transforms(bag: Bag, topic: str) -> list[tuple[str, int, store.Messag
 def play(node: Node, bag: Bag, running: Callable[[], bool], ready: Callable[[], bool], rate: float = 1.0) -> None:
     """Repeats the bag's first moment until `ready`, so that a starting node misses nothing, then plays on."""
     kinds = {
-        topic: kind
+        topic: store.COMPRESSED_IMAGE if kind in (store.FFMPEG_PACKET, store.COMPRESSED_VIDEO) else kind
         for topic, kind in bag.topics.items()
         if kind in (*store.CAMERA_TYPES, store.CAMERA_INFO, store.TF, store.ODOMETRY)
     }
@@ -71,7 +71,7 @@ def play(node: Node, bag: Bag, running: Callable[[], bool], ready: Callable[[], 
 
     def send(topic: str, recorded: int, message: store.Message) -> None:
         clock.publish(store.serialise(store.make(_CLOCK, store.header(recorded, "").stamp)))
-        outlets[topic].publish(store.serialise(message))
+        outlets[topic].publish(store.serialise(in_standard_type(message)))
 
     # One message, since a latched topic may keep only the latest for those who come late.
     for topic in latched:
@@ -123,7 +123,7 @@ def main() -> int:
             bag = Bag(arguments.bag.expanduser())
             with recorder(node, arguments.record.expanduser()) if arguments.record else contextlib.nullcontext():
                 play(node, bag, running, perception_is_ready(node), arguments.rate)
-        except (DefeatError, OSError, ImportError) as error:
+        except (DefeatError, OSError) as error:
             node.get_logger().fatal(str(error))
             return 1
     return 0

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import logging
 import shutil
 import sqlite3
@@ -16,21 +15,15 @@ from typing import Any
 
 from rosbags import rosbag1, rosbag2
 from rosbags.serde import SerdeError
-from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
 from defeat_ros.errors import InputError, one_line
-from defeat_ros.messages.store import IMAGE, TF, Message, deserialise
+from defeat_ros.messages.store import IMAGE, TF, Message, deserialise, types
 from defeat_ros.recordings import salvage
-from defeat_ros.recordings.compression import ZSTD_MAGIC, zstd
+from defeat_ros.recordings.compression import ZSTD_MAGIC, cap_rosbags, decompress, decompress_file
 
 log = logging.getLogger(__name__)
 
-
-@functools.cache
-def _ros1_types() -> Any:
-    types = get_typestore(Stores.ROS1_NOETIC)
-    types.register(get_types_from_msg("geometry_msgs/TransformStamped[] transforms", TF))
-    return types
+cap_rosbags()
 
 
 def _current(kind: str) -> str:
@@ -38,14 +31,15 @@ def _current(kind: str) -> str:
     return TF if kind == "tf/msg/tfMessage" else kind
 
 
-def _deserialise_ros1(data: bytes, kind: str) -> Message:
+def _from_ros1(data: bytes, kind: str) -> bytes:
+    """The message as ROS 2 serialises it."""
     try:
-        return _ros1_types().deserialize_ros1(data, kind)
+        return types().ros1_to_cdr(data, kind)
     except (AssertionError, SerdeError):
         if kind != IMAGE:
             raise
         # librealsense writes its depth unit, a float32, after the pixels of every image.
-        return _ros1_types().deserialize_ros1(data[:-4], kind)
+        return types().ros1_to_cdr(data[:-4], kind)
 
 
 class BagFile:
@@ -75,8 +69,7 @@ class BagFile:
         weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
         copy = folder / path.name.removesuffix(".zstd")
         if path.suffix == ".zstd":
-            with zstd.open(path) as source, copy.open("wb") as target, contextlib.suppress(EOFError, zstd.ZstdError):
-                shutil.copyfileobj(source, target)
+            decompress_file(path, copy)
         else:
             for each in (path, journal):
                 shutil.copyfile(each, folder / each.name)
@@ -106,8 +99,11 @@ class BagFile:
         known = self.damage
         for topic, kind, time, data in self._read(topics):
             try:
-                plain = zstd.decompress(data) if data[:4] == ZSTD_MAGIC else data
-                message = _deserialise_ros1(data, _current(kind)) if self._is_ros1 else deserialise(plain, kind)
+                if self._is_ros1:
+                    data = _from_ros1(data, _current(kind))
+                elif data[:4] == ZSTD_MAGIC:
+                    data = decompress(data)
+                message = deserialise(data, _current(kind))
             except Exception as error:
                 message = InputError(f"a message on {topic} is damaged: {one_line(error)}")
             yield topic, time, message
