@@ -144,3 +144,19 @@ def test_what_is_unpacked_is_capped(monkeypatch, name, pack):
     for unpack in (compression.decompress, compression.decompress_start):
         with pytest.raises(InputError, match="unpacks to more than 4 MB"):
             unpack(pack(content) * 2, name)
+
+
+@pytest.mark.parametrize("container", ["file", "message", "mcap", "mcap lz4"])
+def test_a_bag_that_unpacks_without_bound_is_refused(records, tmp_path, monkeypatch, container, caplog):
+    monkeypatch.setattr(compression, "MOST_BYTES", 1 << 20)
+    huge = [(*records[1][:3], bytes(8 << 20))]
+    file = {
+        "file": lambda: write_sqlite(tmp_path / "bag", huge, rosbag2.CompressionMode.FILE),
+        "message": lambda: write_sqlite(tmp_path / "bag", huge, rosbag2.CompressionMode.MESSAGE),
+        "mcap": lambda: write_mcap(tmp_path / "a.mcap", huge),
+        "mcap lz4": lambda: write_mcap(tmp_path / "a.mcap", huge, CompressionType.LZ4),
+    }[container]()
+    monkeypatch.setattr(compression, "_MOST_RATIO", 10)
+    with pytest.raises(InputError) as refusal:
+        list(open_recording(file, Settings()))
+    assert "unpacks to" in f"{refusal.value} {caplog.text}"
