@@ -40,7 +40,7 @@ def darkened(frame, depth, rng):
 def rendered(rng):
     return [
         (darkened(frame, depth, rng), None if number % 5 else depth)
-        for number, (frame, depth, _) in enumerate(Drive(100, 5))
+        for number, (frame, depth, *_) in enumerate(Drive(100, 5))
     ]
 
 
@@ -48,6 +48,10 @@ def real(path, rng):
     recording = open_recording(path, Settings())
     truth = TrueDepths(recording.bag, "", ())
     return [(darkened(frame, None, rng), truth.at(frame.stamp)) for frame in recording]
+
+
+def dispnet_alone():
+    return dataclasses.replace(load_model("lite"), depth_net=None)
 
 
 def abs_rel(model, footage):
@@ -63,7 +67,7 @@ def abs_rel(model, footage):
 def trained(clip, recipe, feature_loss, seed):
     """For a fixed number of steps, so that both sides see the same samples."""
     torch.manual_seed(seed)
-    model, (batch, rate), device = load_model("lite"), RECIPES[recipe], torch.device("cpu")
+    model, (batch, rate), device = dispnet_alone(), RECIPES[recipe], torch.device("cpu")
     task = DeFeatTask(model, [clip], recipe, batch, False, feature_loss)
     task.learning_rate *= rate
     run = Run(task, device)
@@ -74,7 +78,7 @@ def trained(clip, recipe, feature_loss, seed):
 
 
 def compare(name, footage):
-    print(f"{name}: {abs_rel(load_model('lite'), footage):.3f} before training", flush=True)
+    print(f"{name}: {abs_rel(dispnet_alone(), footage):.3f} before training", flush=True)
     with tempfile.TemporaryDirectory() as folder:
         clip = write_clip(Path(folder), name, (frame for frame, _ in footage), Perception())
         for recipe in RECIPES:

@@ -96,7 +96,7 @@ def soak(count, model):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        small = load_model("lite")
+        small = replace(load_model("lite"), depth_net=None)
         small.card = small.card.model_copy(update={"input_size": (96, 64)})
         save_model(Path(folder), small, load_keypoint_net("lite"))
         soak(int(sys.argv[1]) if sys.argv[1:] else 100_000, folder)

@@ -2,7 +2,7 @@
 # docs/settings.md lists every setting.
 /**:
   ros__parameters:
-    model: lite
+    model: auto
     device: auto
     keypoints:
       max: 2048

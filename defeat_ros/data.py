@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import enum
+import functools
+import math
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -62,16 +64,40 @@ class Keypoints:
         return len(self.xy)
 
 
+MOST_DEVIATION = 0.35
+"""A share of the depth. A pixel that is less certain than this stays out of the clouds and the scan."""
+_LEAST_SIGHT = 0.05
+"""The share of the view that must be certain, or the robot is blind."""
+
+
 @dataclass(frozen=True)
 class Depth:
     values: np.ndarray
-    """(h, w) float32 along the optical axis. NaN is invalid; +Inf is beyond range."""
+    """(h, w) float32 along the optical axis. NaN is invalid; +Inf is the sky, or beyond range."""
     rgb: np.ndarray
     """(h, w, 3) uint8: the rectified view."""
     camera: Camera
     """The pinhole camera of both."""
     metric: bool
     """Whether `values` are metres."""
+    deviation: np.ndarray | None = None
+    """(h, w) float32: one standard deviation of each value. Only a recording that left it out has none."""
+    labels: np.ndarray | None = None
+    """(h, w) uint8: 0 other, 1 ground, 2 sky, 3 can move. None from a model without a depth network."""
+    scale_deviation: float = 0.0
+    """The relative part of `deviation` that all pixels share, through the source of metres."""
+
+    @functools.cached_property
+    def certain(self) -> np.ndarray:
+        """(h, w) bool: the finite values that can be acted on."""
+        finite = np.isfinite(self.values)
+        if self.deviation is None:
+            return finite
+        return finite & (self.deviation <= math.hypot(MOST_DEVIATION, self.scale_deviation) * self.values)
+
+    @property
+    def is_blind(self) -> bool:
+        return bool(self.certain[::4, ::4].mean() < _LEAST_SIGHT)
 
 
 class State(str, enum.Enum):
@@ -128,7 +154,7 @@ class Result:
     keypoints: Keypoints | None = None
     depth: Depth | None = None
     features: np.ndarray | None = None
-    """(h, w, n) float32 of unit length, over the same view as the depth."""
+    """(h, w, n) float32 of unit length, over the same view as the depth, at a size of its own."""
     motion: Motion | None = None
     seconds: dict[str, float] = field(default_factory=dict)
     """The time that each stage took. DeFeat-Net runs beside the odometry, so a frame takes less than their sum."""

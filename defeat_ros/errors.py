@@ -4,6 +4,7 @@ EXTRAS = {
     "jinja2": "report",
     "matplotlib": "report",
     "tensorboard": "train",
+    "trimesh": "train",
     "h5py": "sfm",
     "pycolmap": "sfm",
     "onnx": "export",

@@ -13,6 +13,7 @@ import numpy as np
 from torch import Tensor
 
 from defeat_ros.data import Frame, Keypoints, Output
+from defeat_ros.depth.estimator import DepthEstimator, Learnt
 from defeat_ros.detector import KeypointStage
 from defeat_ros.estimator import DeFeatStage, Estimate, Heads
 from defeat_ros.geometry.images import resize, to_grey
@@ -35,6 +36,8 @@ class Observation:
     small: np.ndarray
     keypoints: Future[Keypoints | None]
     estimate: Future[Estimate]
+    learnt: Future[Learnt] | None
+    """The depth network's answer, if it was to run at once."""
     seconds: dict[str, float]
 
     @functools.cached_property
@@ -51,8 +54,10 @@ def timed(seconds: dict[str, float], stage: str) -> Iterator[None]:
 
 
 class Observer:
-    def __init__(self, defeat_net: DeFeatNet, keypoint_net: KeypointNet, runtime: Runtime) -> None:
-        self.defeat, self._runtime = DeFeatStage(defeat_net, runtime), runtime
+    def __init__(
+        self, defeat_net: DeFeatNet, keypoint_net: KeypointNet, depth: DepthEstimator, runtime: Runtime
+    ) -> None:
+        self.defeat, self._depth, self._runtime = DeFeatStage(defeat_net, runtime), depth, runtime
         self._detector = functools.lru_cache(maxsize=2)(lambda count: KeypointStage(keypoint_net, count, runtime))
         self._thread = ThreadPoolExecutor(1, "networks")
 
@@ -63,11 +68,10 @@ class Observer:
         layout: Layout,
         settings: Settings,
         keypoints: Keypoints | None = None,
-        nearness: np.ndarray | None = None,
+        with_depth: bool = True,
     ) -> Observation:
-        """Returns at once. `keypoints` and `nearness` stand in for the networks' own."""
-        seconds, (tracking, heads) = dict[str, float](), _needs(wanted, settings)
-        heads = heads._replace(depth=heads.depth and nearness is None)
+        """Returns at once. `keypoints` stand in for DISK's. Unless `with_depth`, the depth network runs later."""
+        seconds, (tracking, heads) = dict[str, float](), self._needs(wanted, settings)
 
         def detect() -> Keypoints | None:
             if keypoints is not None or not (tracking or Output.KEYPOINTS in wanted):
@@ -77,24 +81,27 @@ class Observer:
 
         def estimate() -> Estimate:
             if not any(heads):
-                return Estimate(nearness, None, None)
+                return Estimate(None, None, None)
             with timed(seconds, "defeat"):
-                own = _as_taken(self.defeat(on_device[1], layout.upright_camera, heads, tracking), layout)
-            return own if nearness is None else Estimate(nearness, own.features, own.code)
+                return _as_taken(self.defeat(on_device[1], layout.upright_camera, heads, tracking), layout)
+
+        def learn() -> Learnt:
+            with timed(seconds, "depth_network"):
+                return self._depth.learn(frame.rgb, layout, estimated.result().nearness)
 
         with timed(seconds, "prepare"):
             working = resize(frame.rgb, layout.working_size)
-            small, grey = layout.small(working), to_grey(working)
+            small, grey = layout.rectified(working, layout.small_size), to_grey(working)
             on_device = self._runtime.upload(working, layout.upright(small))
-        return Observation(
-            frame, wanted, layout, grey, small, self._thread.submit(detect), self._thread.submit(estimate), seconds
-        )
+        detected, estimated = self._thread.submit(detect), self._thread.submit(estimate)
+        learnt = self._thread.submit(learn) if with_depth and Output.DEPTH in wanted else None
+        return Observation(frame, wanted, layout, grey, small, detected, estimated, learnt, seconds)
 
     def prepare(self, wanted: Output, layout: Layout, settings: Settings) -> None:
-        """Compile the networks. What they answer is not looked at."""
+        """Compile DISK and DeFeat-Net. What they answer is not looked at."""
         sizes = layout.working_size, layout.upright_camera.size
         working, small = self._runtime.upload(*(np.zeros((height, width, 3), np.uint8) for width, height in sizes))
-        tracking, heads = _needs(wanted, settings)
+        tracking, heads = self._needs(wanted, settings)
         if tracking or Output.KEYPOINTS in wanted:
             self._thread.submit(lambda: self._detector(settings.keypoints.max).graph(working)).result()
         self._thread.submit(lambda: self.defeat.prepare(small, layout.upright_camera, heads, tracking)).result()
@@ -104,16 +111,15 @@ class Observer:
         upright = self.defeat.motion(code, previous, layout.upright(nearness), layout.upright_camera)
         return None if upright is None else layout.camera_from_upright @ upright @ layout.camera_from_upright.T
 
+    def _needs(self, wanted: Output, settings: Settings) -> tuple[bool, Heads]:
+        """Whether keypoints are tracked, and DeFeat-Net's outputs."""
+        moving, is_the_depth = Output.MOTION in wanted, Output.DEPTH in wanted and self._depth.needs_dispnet
+        heads = Heads(moving or is_the_depth, Output.FEATURES in wanted, moving)
+        return moving and settings.odometry.method == "refined", heads
+
 
 def _as_taken(upright: Estimate, layout: Layout) -> Estimate:
     nearness, features = (
         None if each is None else layout.as_taken(each) for each in (upright.nearness, upright.features)
     )
     return Estimate(nearness, features, upright.code)
-
-
-def _needs(wanted: Output, settings: Settings) -> tuple[bool, Heads]:
-    """Whether keypoints are tracked, and DeFeat-Net's outputs."""
-    moving = Output.MOTION in wanted
-    heads = Heads(moving or Output.DEPTH in wanted, Output.FEATURES in wanted, moving)
-    return moving and settings.odometry.method == "refined", heads

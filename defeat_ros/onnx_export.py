@@ -17,6 +17,7 @@ from defeat_ros.estimator import Comparison
 from defeat_ros.geometry.camera import Size
 from defeat_ros.geometry.images import resize
 from defeat_ros.networks.defeat_net import DeFeatNet
+from defeat_ros.networks.depth_net import DepthNet
 from defeat_ros.networks.keypoint_net import KeypointNet
 from defeat_ros.networks.model import Model
 from defeat_ros.rendering.drive import Drive
@@ -46,6 +47,16 @@ class _DeFeat(nn.Module):
         net, encoding = self.net, self.net.encode(image)
         features = nn.functional.normalize(net.features(encoding))
         return 1 / net.inverse_depths(encoding, intrinsics)[0], features, net.motion_code(encoding).clone()
+
+
+class _Depth(nn.Module):
+    def __init__(self, net: DepthNet) -> None:
+        super().__init__()
+        self.net = net
+
+    def forward(self, image: Tensor, intrinsics: Tensor) -> tuple[Tensor, ...]:
+        log_depth, deviation, logits = self.net(image, intrinsics)
+        return log_depth.exp(), deviation, logits
 
 
 def _by_place(outputs: list[np.ndarray], places: np.ndarray) -> list[np.ndarray]:
@@ -100,4 +111,8 @@ def export_onnx(
         "defeat": (defeat, {"image": image(0, small), "intrinsics": intrinsics}, ["depth", "features", "code"]),
         "posenet": (Comparison(model.net), {"code": code, "previous_code": previous}, motion),
     }
+    if model.depth_net:
+        camera = frames[0].camera.resized(model.depth_net.input_size(size))
+        inputs = {"image": image(0, camera.size), "intrinsics": torch.from_numpy(camera.intrinsics)[None]}
+        plans["depth"] = _Depth(model.depth_net), inputs, ["depth", "relative_deviation", "label_logits"]
     return {f"{name}.onnx": _export(folder / f"{name}.onnx", *plan) for name, plan in plans.items()}

@@ -13,6 +13,8 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from defeat_ros.data import STALE, Depth, Failure, Frame, Keypoints, Motion, Output, Result, State, is_stale
+from defeat_ros.depth.estimator import DepthEstimator, DepthJob, Learnt
+from defeat_ros.depth.maps import DepthMap
 from defeat_ros.errors import InputError, one_line
 from defeat_ros.estimator import Estimate
 from defeat_ros.geometry.axes import upright_turns
@@ -69,7 +71,8 @@ class Perception:
             load_model(settings.model),
             load_keypoint_net(settings.keypoint_weights),
         )
-        self._observer = Observer(self.model.net, keypoint_net, self.runtime)
+        self._depth = DepthEstimator(self.model.depth_net, settings.depth.network, self.runtime)
+        self._observer = Observer(self.model.net, keypoint_net, self._depth, self.runtime)
         self._mask = to_grey(read_picture(Path(settings.camera.mask))) if settings.camera.mask else None
         self.layout = functools.lru_cache(maxsize=2)(self._lay_out)
         self._pools = ThreadpoolController()
@@ -82,19 +85,24 @@ class Perception:
         self._previous: _Previous | None = None
         self._before_jump: tuple[EgoMotion, _Previous] | None = None
 
-    def __call__(
-        self,
-        frame: Frame,
-        wanted: Output = Output.ALL,
-        keypoints: Keypoints | None = None,
-        nearness: np.ndarray | None = None,
-        early: Callable[[Result], object] | None = None,
-    ) -> Result:
-        """Computes only what `wanted` needs. `keypoints` and DispNet's `nearness` are taken if made elsewhere.
+    def __call__(self, frame: Frame, wanted: Output = Output.ALL) -> Result:
+        """Computes only what `wanted` needs."""
+        return self._conclude(self._observe(frame, wanted))
 
-        `early` is given the result as soon as it lacks only the depth.
+    def track(self, frame: Frame, wanted: Output, keypoints: Keypoints | None = None) -> tuple[Result, DepthJob | None]:
+        """The result without its depth, and the job for `depth`. `keypoints` are taken if made elsewhere."""
+        return self._track(self._observe(frame, wanted, keypoints, with_depth=False))
+
+    def depth(self, job: DepthJob, learnt: DepthMap | None = None) -> Depth:
+        """One other thread may call this beside `track`, with any of its jobs in order.
+
+        `learnt` is the depth network's answer, if that was made elsewhere.
         """
-        return self._conclude(self._observe(frame, wanted, keypoints, nearness), early)
+        layout, image = job.layout, job.frame.rgb
+        if learnt is None:
+            return self._depth.conclude(job, self._depth.learn(image, layout, job.rough, job.anchor is not None))
+        rgb = layout.rectified(image, layout.depth_size)
+        return self._depth.conclude(job, Learnt(rgb, learnt.resized(layout.depth_size)))
 
     def stream(self, frames: Iterable[Frame], wanted: Output = Output.ALL) -> Iterator[Result | Failure]:
         """The same results, sooner: the networks take each frame while the odometry has the one before."""
@@ -125,15 +133,17 @@ class Perception:
         if waiting:
             yield conclude(waiting)
 
-    def prepare(self, frame: Frame, wanted: Output = Output.ALL) -> bool:
+    def prepare(self, frame: Frame, wanted: Output = Output.ALL, apart: bool = False) -> bool:
         """Compile the networks for frames like this one, which would otherwise stall the first that needs each.
 
-        False if the latest call did so already.
+        `apart` prepares for `track` and `depth`. False if the latest call did so already.
         """
         layout = self._layout_of(frame)
         if (kind := (frame.camera, frame.size, layout.turns, wanted)) == self._prepared:
             return False
-        self._observer.prepare(_possible(wanted, frame), layout, self.settings)
+        self._observer.prepare(possible := _possible(wanted, frame), layout, self.settings)
+        if Output.DEPTH in possible:
+            self._depth.prepare(frame.rgb, layout, apart and Output.MOTION in possible)
         self._prepared = kind
         return True
 
@@ -148,13 +158,14 @@ class Perception:
         return ScaleSources(
             wheels if self.settings.scale.wheel_topic else None,
             stance.height,
-            self._model_gives_metres(frame.camera, upright_turns(stance.down)),
+            self._model_gives_metres(frame, upright_turns(stance.down)),
             stance.down,
         )
 
-    def _model_gives_metres(self, camera: Camera | None, turns: int) -> bool:
+    def _model_gives_metres(self, frame: Frame, turns: int) -> bool:
         """Training takes pictures as they come, so its metres do not hold for a turned view."""
-        return camera is not None and turns == 0 and self.model.card.is_metric_for(camera)
+        is_as_trained = turns == 0 and np.isfinite(frame.focal_deviation)
+        return bool(frame.camera and is_as_trained and self.model.card.is_metric_for(frame.camera))
 
     def _layout_of(self, frame: Frame) -> Layout:
         check_rgb(frame.rgb)
@@ -167,31 +178,35 @@ class Perception:
                 f"the image is {size[0]}x{size[1]} but its camera is {camera.width}x{camera.height}: use Camera.resized"
             )
         working_size = size_within(size, self.settings.keypoints.max_pixels)
-        small_size = turned_size(self.model.input_size(turned_size(size, turns)), turns)
-        return Layout(camera, size, working_size, small_size, self._mask, turns)
+        upright_size, depth_net = turned_size(size, turns), self.model.depth_net
+        small_size = turned_size(self.model.input_size(upright_size), turns)
+        depth_size = turned_size(depth_net.input_size(upright_size), turns) if depth_net else small_size
+        return Layout(camera, size, working_size, small_size, depth_size, self._mask, turns)
 
     def _observe(
-        self, frame: Frame, wanted: Output, keypoints: Keypoints | None = None, nearness: np.ndarray | None = None
+        self, frame: Frame, wanted: Output, keypoints: Keypoints | None = None, with_depth: bool = True
     ) -> Observation:
         layout = self._layout_of(frame)
-        return self._observer(frame, _possible(wanted, frame), layout, self.settings, keypoints, nearness)
+        return self._observer(frame, _possible(wanted, frame), layout, self.settings, keypoints, with_depth)
 
-    def _conclude(self, seen: Observation, early: Callable[[Result], object] | None = None) -> Result:
-        # The runtime's threads get the cores. Other pools would spin against them, for matrices too small to share.
-        with self._pools.limit(limits=1):
-            keypoints, motion = seen.keypoints.result(), None
-            if Output.MOTION in seen.wanted:
-                with timed(seen.seconds, "odometry"):
-                    motion = self._move(seen, _NO_KEYPOINTS if keypoints is None else keypoints)
-                    keypoints = None if keypoints is None else self.ego_motion.locate(keypoints)
-            estimate, keypoints = seen.estimate.result(), keypoints if Output.KEYPOINTS in seen.wanted else None
-            result = Result(seen.frame, keypoints, None, estimate.features, motion, seen.seconds)
-            if early:
-                early(result)
-            if Output.DEPTH not in seen.wanted:
-                return result
-            with timed(seen.seconds, "depth"):
-                return replace(result, depth=self._depth(seen, estimate, motion))
+    def _conclude(self, seen: Observation) -> Result:
+        result, job = self._track(seen)
+        if not (job and seen.learnt):
+            return result
+        learnt = seen.learnt.result()
+        with timed(seen.seconds, "depth"), self._pools.limit(limits=1):
+            return replace(result, depth=self._depth.conclude(job, learnt))
+
+    def _track(self, seen: Observation) -> tuple[Result, DepthJob | None]:
+        keypoints, motion = seen.keypoints.result(), None
+        if Output.MOTION in seen.wanted:
+            # The runtime's threads get the cores. Other pools would spin against them, for matrices too small to share.
+            with timed(seen.seconds, "odometry"), self._pools.limit(limits=1):
+                motion = self._move(seen, _NO_KEYPOINTS if keypoints is None else keypoints)
+                keypoints = None if keypoints is None else self.ego_motion.locate(keypoints)
+        estimate, keypoints = seen.estimate.result(), keypoints if Output.KEYPOINTS in seen.wanted else None
+        result = Result(seen.frame, keypoints, None, estimate.features, motion, seen.seconds)
+        return result, self._depth_job(seen, estimate, motion) if Output.DEPTH in seen.wanted else None
 
     def _move(self, seen: Observation, keypoints: Keypoints) -> Motion:
         frame, layout, sources = seen.frame, seen.layout, self.scale_sources(seen.frame)
@@ -235,18 +250,17 @@ class Perception:
         self._before_jump = jump
         return self._previous
 
-    def _depth(self, seen: Observation, estimate: Estimate, motion: Motion | None) -> Depth:
-        layout, nearness = seen.layout, estimate.nearness
-        assert layout.camera and nearness is not None
-        if motion:
-            values, metric = self.ego_motion.depth(nearness, seen.small, layout.small_camera), motion.metric
-        else:
-            values, metric = 1 / nearness, self._model_gives_metres(layout.camera, layout.turns)
-        if metric:
-            values[values > self.settings.depth.max_range] = np.inf
-        blind = seen.blank or (motion is not None and motion.state is State.LOST)
-        values[~layout.small_usable | blind] = np.nan
-        return Depth(values, seen.small, layout.small_camera, metric)
+    def _depth_job(self, seen: Observation, estimate: Estimate, motion: Motion | None) -> DepthJob:
+        frame, layout = seen.frame, seen.layout
+        return DepthJob(
+            frame,
+            layout,
+            estimate.nearness,
+            anchor=self.ego_motion.anchor if motion else None,
+            metric=motion.metric if motion else self._model_gives_metres(frame, layout.turns),
+            blind=seen.blank or (motion is not None and motion.state is State.LOST),
+            max_range=self.settings.depth.max_range,
+        )
 
 
 def _possible(wanted: Output, frame: Frame) -> Output:

@@ -32,7 +32,12 @@ class CameraSettings(_Group, frozen=True):
         default="auto", description="The axes of the frame that the images name. `auto`: as its name and TF show."
     )
     mask: str = Field(default="", description="A picture of the camera's view, black where the robot's own body shows.")
-    rate: float = Field(default=10.0, ge=0.5, le=1000, description="Frames a second of an image folder.")
+    rate: float = Field(
+        default=10.0,
+        ge=0.5,
+        le=1000,
+        description="Frames a second of an image folder or bare video stream that states no times.",
+    )
 
 
 class KeypointSettings(_Group, frozen=True):
@@ -50,9 +55,15 @@ class KeypointSettings(_Group, frozen=True):
 
 
 class DepthSettings(_Group, frozen=True):
+    network: str = Field(
+        default="", description="Empty: the model's own. Else a hub name, folder or ONNX file of another depth network."
+    )
     max_range: float = Field(default=80.0, gt=0, le=10_000, description="Metric depth beyond this many metres is +Inf.")
     cloud_stride: int = Field(
-        default=2, ge=1, le=32, description="The cloud takes every n-th row and column of the depth."
+        default=2, ge=1, le=32, description="The clouds take every n-th row and column of the depth."
+    )
+    scan_height: float = Field(
+        default=1.5, gt=0, le=100, description="The scan holds obstacles up to this many metres above the ground."
     )
 
 
@@ -78,7 +89,11 @@ class ScaleSettings(_Group, frozen=True):
 
 
 class Settings(_Group, frozen=True):
-    model: str = Field(default="lite", min_length=1, description="`lite`, a model folder, or a DeFeat-Net checkpoint.")
+    model: str = Field(
+        default="auto",
+        min_length=1,
+        description="`auto` (`base` if it can be had, else `lite`), `base`, `lite`, a model folder, or a checkpoint.",
+    )
     device: str = Field(
         default="auto", pattern=r"^(auto|cpu|cuda|cuda:(0|[1-9]\d?))$", description="`auto`, `cpu`, `cuda` or `cuda:N`."
     )

@@ -13,7 +13,7 @@ from launch_ros.parameter_descriptions import ParameterValue
 CONFIG = os.path.join(get_package_share_directory("defeat_ros"), "config")
 ARGUMENTS = {
     "image": ("", "The image or video topic. Empty: the only camera there is."),
-    "model": ("", "lite, a model folder, or a DeFeat-Net checkpoint."),
+    "model": ("", "auto, base, lite, a model folder, or a DeFeat-Net checkpoint."),
     "device": ("", "auto, cpu, cuda or cuda:N."),
     "camera_height": ("", "Metres from the ground to the camera, which gives depth and odometry in metres."),
     "params_file": ("", "A ROS parameter file. The arguments above win over it."),

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import settings
 
 from defeat_ros.cli.main import main
+from defeat_ros.networks.hub import Unreachable
 from defeat_ros.networks.model import load_keypoint_net, load_model
 from defeat_ros.pipeline import Perception
 from defeat_ros.rendering.drive import Drive
@@ -16,6 +17,7 @@ settings.load_profile("quick")
 os.environ.update(
     ROS_AUTOMATIC_DISCOVERY_RANGE="LOCALHOST",
     ROS_DOMAIN_ID=str(20 + int(os.getenv("PYTEST_XDIST_WORKER", "gw0")[2:])),
+    HF_HOME=os.getenv("HF_HOME") or str(Path(os.getenv("XDG_CACHE_HOME") or Path.home() / ".cache", "huggingface")),
     XDG_CACHE_HOME=str(Path(__file__).parents[1] / ".pytest_cache"),
 )
 tune_process()
@@ -27,6 +29,14 @@ def shared():
     if not (folder / "bags").is_dir():
         pytest.skip("needs the real recordings in ../shared")
     return folder
+
+
+@pytest.fixture(scope="session")
+def base_model():
+    try:
+        return load_model("base")
+    except Unreachable as error:
+        pytest.skip(f"needs the encoder of `base`: {error}")
 
 
 @pytest.fixture(scope="session")

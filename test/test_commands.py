@@ -183,7 +183,8 @@ def test_bench_and_train_import_without_rosbags_or_ros():
 
 
 def test_exported_networks_find_the_same_keypoints(defeat, shots, tmp_path):
-    defeat("export", "--size", "640x256", "--out", tmp_path / "out", "--set", "keypoints.max=500")
+    pytest.importorskip("torch", minversion="2.9")
+    defeat("export", "--size", "640x256", "--model", "lite", "--out", tmp_path / "out", "--set", "keypoints.max=500")
     rgb = shots[3].frame.rgb
     xy, _, descriptors = run_onnx(
         tmp_path / "out/keypoints.onnx", {"image": rgb.transpose(2, 0, 1)[None] / np.float32(255)}
@@ -195,6 +196,7 @@ def test_exported_networks_find_the_same_keypoints(defeat, shots, tmp_path):
         "keypoints.onnx",
         "defeat.onnx",
         "posenet.onnx",
+        "depth.onnx",
     }
 
 

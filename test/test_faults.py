@@ -24,7 +24,7 @@ from defeat_ros.geometry.images import resize, sample, to_grey
 from defeat_ros.messages import store
 from defeat_ros.messages.calibration import encode_camera
 from defeat_ros.messages.images import encode_image, encode_jpeg
-from defeat_ros.networks import checkpoints
+from defeat_ros.networks import hub
 from defeat_ros.odometry.scale import Scale
 from defeat_ros.recordings.bag import Bag, write_bag
 from defeat_ros.runtime import cache
@@ -186,12 +186,12 @@ def test_an_interrupted_run_leaves_the_earlier_output_alone(defeat, drive_bag, t
     assert not (tmp_path / "out.partial/bag/metadata.yaml").exists()
 
 
-@pytest.mark.parametrize("name", checkpoints.DISK_ON_HUB)
-def test_a_download_that_is_not_the_published_file_is_refused(name, tmp_path, monkeypatch):
+@pytest.mark.parametrize("file", [hub.DINOV2, hub.RESNET18, *hub.DISK.values()])
+def test_a_download_that_is_not_the_published_file_is_refused(file, tmp_path, monkeypatch):
     (tmp_path / "file").write_bytes(b"other weights")
-    monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *_: tmp_path / "file")
+    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_, **__: str(tmp_path / "file"))
     with pytest.raises(ModelError, match="SHA-256"):
-        checkpoints.download_disk(name)
+        hub.fetch(file)
 
 
 def test_the_cache_tells_weights_and_options_apart_and_ignores_damage(tmp_path, monkeypatch):

@@ -9,15 +9,20 @@ import pytest
 import torch
 from device_rules import META, HostError, device_only
 
+from defeat_ros.depth.network import DepthInference
 from defeat_ros.detector import Detection
 from defeat_ros.estimator import Comparison, Estimation, Heads
 from defeat_ros.geometry.camera import Camera
+from defeat_ros.networks.depth_net import BaseDepth, LiteDepth
+from defeat_ros.networks.dinov2 import Dinov2
 from defeat_ros.networks.disk import Disk
 from defeat_ros.networks.lite_defeat import LiteDeFeat
 from defeat_ros.networks.lite_disk import LiteDisk
 from defeat_ros.networks.model import Card, Model
 from defeat_ros.networks.paper_defeat import PaperDeFeat, PaperOptions
+from defeat_train.bank import DepthBatch
 from defeat_train.defeat_task import DeFeatTask
+from defeat_train.depth_task import DepthTask
 from defeat_train.disk_loss import ExactPairs, Pairs
 from defeat_train.disk_task import DiskTask
 from defeat_train.trainer import Run
@@ -56,7 +61,27 @@ def disk_step(net, kind):
     return DiskTask(net, [], [], BATCH, False), batch
 
 
+def depth_step(net, encoding):
+    cells = BATCH, HEIGHT // 4, WIDTH // 4
+    batch = DepthBatch(
+        encoding=blank(BATCH, *encoding, dtype=torch.int8),
+        encoding_step=blank(BATCH, encoding[-1]),
+        rgb=blank(BATCH, HEIGHT, WIDTH, 3, dtype=torch.uint8),
+        intrinsics=blank(BATCH, 4),
+        place=blank(BATCH, dtype=torch.int64),
+        log_depth=blank(*cells),
+        weight=blank(*cells),
+        allowed=blank(*cells, dtype=torch.uint8),
+        foot=blank(*cells, dtype=torch.int64),
+        behind=blank(*cells, dtype=torch.int64),
+        metric=blank(BATCH, dtype=torch.bool),
+    )
+    return DepthTask(net, {}, [], BATCH, 1e-3, True), batch
+
+
 GRAPHS = {
+    "base depth network": lambda: (DepthInference(BaseDepth(Dinov2()), CAMERA), [rgb()]),
+    "lite depth network": lambda: (DepthInference(LiteDepth(), CAMERA), [rgb()]),
     "lite keypoints": lambda: (Detection(LiteDisk(), 100), [rgb(150, 90)]),
     "paper keypoints": lambda: (Detection(Disk(), 100), [rgb(150, 90)]),
     "lite depth and features": lambda: (Estimation(LiteDeFeat(), CAMERA, Heads()), [rgb()]),
@@ -67,6 +92,8 @@ GRAPHS = {
 """Each gives a module, as `Runtime.compile` takes it, and its inputs."""
 
 STEPS = {
+    "base depth network": lambda: depth_step(BaseDepth(Dinov2()), (5, 8, 1152)),
+    "lite depth network": lambda: depth_step(LiteDepth(), (12, 20, 128)),
     "lite by odometry": lambda: defeat_step("lite", "odometry"),
     "lite as published": lambda: defeat_step("lite", "paper"),
     "paper by odometry": lambda: defeat_step("paper", "odometry"),

@@ -249,7 +249,7 @@ def test_a_map_that_begins_inside_out_is_turned_right(metric, seed):
     """The learnt depth has near and far swapped, so only the tracks can tell."""
     shots = list(Drive(frames=16, seed=seed, indoors=True, camera=Camera(480, 360, 500.0, 500.0, 239.5, 179.5)))
     odometry, steps = RefinedOdometry(), []
-    for frame, depth, _ in shots:
+    for frame, depth, *_ in shots:
         found, true = metric(frame, Output.KEYPOINTS).keypoints, 1 / np.minimum(depth, 20)
         swapped = np.maximum(2 * np.median(true) - true, 0.05)
         view = View(frame.stamp, frame.camera, to_grey(frame.rgb), found.xy, found.descriptors, swapped.copy)

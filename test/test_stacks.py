@@ -7,7 +7,6 @@ from pathlib import Path
 import cv2
 import h5py
 import numpy as np
-import pycolmap
 import pytest
 import torch
 import yaml
@@ -91,9 +90,15 @@ def test_robot_localization(out):
 
 
 def test_nav2(out, shots):
-    source = config("nav2_obstacles.yaml")["local_costmap"]["local_costmap"]["ros__parameters"]["defeat_layer"][
-        "camera"
-    ]
+    layer = config("nav2_obstacles.yaml")["local_costmap"]["local_costmap"]["ros__parameters"]["defeat_layer"]
+    marking, clearing = (layer[name] for name in layer["observation_sources"].split())
+    assert (marking["marking"], marking["clearing"], clearing["marking"], clearing["clearing"]) == (1, 0, 0, 1)
+    marked, cleared = (accepted_by_nav2(out, source, shots) for source in (marking, clearing))
+    marked_road, cleared_road = ((np.abs(left) < 1) & (ahead < 9) for ahead, left, _ in (marked.T, cleared.T))
+    assert len(marked) > 200 and not marked_road.any() and cleared_road.sum() > 100
+
+
+def accepted_by_nav2(out, source, shots):
     cloud = messages(out, source["topic"])[-1]
     assert cloud.header.frame_id == shots[0].frame.frame_id and cloud.row_step == cloud.width * cloud.point_step
     assert [(each.name, each.offset, each.datatype) for each in cloud.fields[:3]] == [
@@ -102,10 +107,9 @@ def test_nav2(out, shots):
         ("z", 8, 7),
     ]
     points = np.frombuffer(cloud.data, np.float32).reshape(-1, 4)[:, :3]
-    ahead, left, height = rigid.apply(BASE_FROM_CAMERA, points).T
-    marked = (height >= source["min_obstacle_height"]) & (height <= source["max_obstacle_height"])
-    assert np.isfinite(points).all() and marked.sum() > 200
-    assert (road := (np.abs(left) < 1) & (ahead < 9)).sum() > 100 and not marked[road].any()
+    points = rigid.apply(BASE_FROM_CAMERA, points)
+    assert np.isfinite(points).all()
+    return points[(points[:, 2] >= source["min_obstacle_height"]) & (points[:, 2] <= source["max_obstacle_height"])]
 
 
 def test_the_rviz_layout_shows_our_topics():
@@ -166,6 +170,7 @@ def test_hloc(out, shots):
 
 
 def test_colmap_reconstructs_the_export_with_our_poses(out, tmp_path):
+    pycolmap = pytest.importorskip("pycolmap", reason="has no wheel for Arm")
     options = {
         "num_threads": 1,
         "init_image_id1": 5,

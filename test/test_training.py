@@ -211,6 +211,8 @@ def test_training_resumes_after_a_kill_and_gives_a_metric_model(small_bag, tmp_p
         tmp_path / "model",
         "--minutes",
         "0.8",
+        "--model",
+        "lite",
         "--batch",
         "3",
         "--set",
@@ -223,16 +225,21 @@ def test_training_resumes_after_a_kill_and_gives_a_metric_model(small_bag, tmp_p
     process.kill()
     process.wait()
     assert not (tmp_path / "model").exists()
-    # Release 0.1 knew fewer options and settings.
-    for name, line in (("job.json", '"rate"'), ("settings.yaml", "autostart")):
-        lines = (tmp_path / "model.partial" / name).read_text().splitlines(keepends=True)
-        (tmp_path / "model.partial" / name).write_text("".join(each for each in lines if line not in each))
+    # Release 0.1 knew fewer options, settings and networks.
+    partial = tmp_path / "model.partial"
+    job, checkpoint = json.loads((partial / "job.json").read_text()), torch.load(partial / "checkpoint.pt")
+    del job["rate"], job["depth"], job["fingerprints"], checkpoint["runs"]["depth"]
+    (partial / "job.json").write_text(json.dumps(job))
+    torch.save(checkpoint, partial / "checkpoint.pt")
+    lines = (partial / "settings.yaml").read_text().splitlines(keepends=True)
+    (partial / "settings.yaml").write_text("".join(each for each in lines if "autostart" not in each))
     other = subprocess.run([*command, "--seed", "1"], capture_output=True, text=True)
     assert other.returncode == 1 and "interrupted training with other options" in other.stderr
     assert "Resuming" in subprocess.run(command, capture_output=True, text=True, check=True).stderr
 
     metrics = json.loads((tmp_path / "model/metrics.json").read_text())
     assert metrics["after"]["defeat"]["error"] < metrics["before"]["defeat"]["error"]
+    assert metrics["after"]["depth"]["error"] < metrics["before"]["depth"]["error"]
     assert metrics["after"]["keypoints"]["error"] <= metrics["before"]["keypoints"]["error"]
     assert list((tmp_path / "model/tensorboard").iterdir()) and not (tmp_path / "model.partial").exists()
     perception, shot = (
@@ -258,8 +265,9 @@ def test_two_ranks_train_one_model(small_bag, tmp_path, monkeypatch):
         "--master-port=29617",
         "--no-python",
     ]
+    options = ["--batch", "3", "--model", "lite"]
     subprocess.run(
-        [*launcher, *DEFEAT, "train", small_bag, "--out", tmp_path / "model", "--minutes", "0.4", "--batch", "3"],
+        [*launcher, *DEFEAT, "train", small_bag, "--out", tmp_path / "model", "--minutes", "0.4", *options],
         check=True,
         timeout=300,
     )

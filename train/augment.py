@@ -5,6 +5,8 @@ from __future__ import annotations
 import cv2
 import numpy as np
 
+from defeat_ros.geometry.images import to_grey
+
 
 def relight(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """A uint8 image under another exposure and response curve."""
@@ -30,6 +32,17 @@ def degrade(image: np.ndarray, rng: np.random.Generator, blur: float) -> np.ndar
         packed = cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(5, 60))])[1]
         image = np.asarray(cv2.imdecode(packed, cv2.IMREAD_UNCHANGED))
     return image
+
+
+def recolour(rgb: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """A uint8 RGB image as another camera would have taken it, perhaps a grey one."""
+    if rng.random() < 0.25:
+        rgb = cv2.cvtColor(to_grey(rgb), cv2.COLOR_GRAY2RGB)
+    else:
+        saturation = rng.uniform(0.5, 1.5)
+        rgb = cv2.transform(rgb, saturation * np.eye(3) + (1 - saturation) / 3 + rng.normal(0, 0.05, (3, 3)))
+    rgb = relight(rgb, rng)
+    return degrade(rgb, rng, blur=1.0) if rng.random() < 0.4 else rgb
 
 
 def shift(x: float, y: float) -> np.ndarray:

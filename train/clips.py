@@ -81,6 +81,18 @@ class Clip:
         with np.load(self.folder / f"{frame}.npz") as stored:
             return cv2.resize(stored["nearness"].astype(np.float32), self.camera.size)
 
+    def depth_file(self, frame: int) -> Path:
+        return self.folder / f"{frame}.depth.npy"
+
+    def sensed_depth(self, frame: int) -> np.ndarray | None:
+        """Metres from a depth topic, at the clip's size and NaN where there are none; None if the frame has none."""
+        file = self.depth_file(frame)
+        return np.load(file).astype(np.float32) if file.exists() else None
+
+
+def clips_in(folder: Path) -> list[Clip]:
+    return [Clip(each) for each in sorted(folder.iterdir()) if (each / INDEX).exists()]
+
 
 def draw_frame(clips: list[Clip], held_out: bool, rng: np.random.Generator) -> tuple[int, int]:
     """A clip's number and a frame. Long recordings count less than their length, and real ones at least half."""

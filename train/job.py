@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import dataclasses
-import json
+import contextlib
 import logging
 import os
 import shutil
@@ -15,22 +14,26 @@ import numpy as np
 import torch
 import torch.distributed as distributed
 
-from defeat_ros.errors import InputError, ModelError, OutputError
+from defeat_ros.errors import InputError, ModelError
 from defeat_ros.evaluation.report import plot, write_report
 from defeat_ros.evaluation.table import Columns
 from defeat_ros.networks.checkpoints import start_from_imagenet
 from defeat_ros.networks.model import Card, Model, load_keypoint_net, load_model, save_model
 from defeat_ros.networks.paper_defeat import PaperDeFeat, PaperOptions
 from defeat_ros.pictures import list_pictures
-from defeat_ros.recordings.output import SETTINGS_FILE, begin_output, check_output, finish_output, partial_folder
+from defeat_ros.recordings.output import claim_output, finish_output, partial_folder
 from defeat_ros.runtime import choose_device
 from defeat_ros.runtime.process import tune_process
-from defeat_ros.settings import Settings, read_values
+from defeat_ros.settings import Settings
 
-from .clips import INDEX, Clip
+from .adaptation import adaptation_task, make_banks
+from .clips import Clip, clips_in
 from .defeat_task import DeFeatTask
+from .depth_task import DepthTask
 from .disk_task import DiskTask
+from .options import Job
 from .reading import Networks, read_recordings, render
+from .resuming import model_to_resume, open_folder
 from .task import Task
 from .trainer import CHECKPOINT, Run, fit
 
@@ -40,81 +43,90 @@ _READING_SHARE = 0.5
 _MOST_SCALE_ERROR = 0.2
 
 
-@dataclasses.dataclass(frozen=True)
-class Job:
-    """The options of `defeat train`, which explains them."""
-
-    inputs: list[Path]
-    minutes: float = 10.0
-    recipe: str = "odometry"
-    networks: str = "all"
-    new: Literal["lite", "paper"] | None = None
-    rendered: int = 0
-    pictures: Path | None = None
-    no_feature_loss: bool = False
-    batch: int = 0
-    rate: float = 1.0
-    seed: int = 0
-
-
 def train(job: Job, settings: Settings, out: Path, overwrite: bool, started: float) -> Columns:
     """Gives the figures before and after; nothing in a process that is not the first. `started` is monotonic time."""
-    device, folder = choose_device(settings.device), partial_folder(out)
-    model, keypoint_net = load_model(settings.model), load_keypoint_net(settings.keypoint_weights)
+    device, folder = _join_ranks(settings.device, job), partial_folder(out)
+    model = load_model(model_to_resume(folder, settings.model))
+    if settings.model == "auto":
+        settings = settings.changed({"model": model.card.depth_architecture})
+    keypoint_net = load_keypoint_net(settings.keypoint_weights)
+    # Odometry needs no depth network, and the paper's recipe and a new model have none.
+    depth_net = None if job.networks != "keypoints" and (job.new or job.recipe == "paper") else model.depth_net
+    adapted = None if job.networks == "keypoints" else depth_net
+    if job.depth and not adapted:
+        raise InputError("--depth teaches the depth network of `base` or `lite`, which this call does not train")
     pictures = list_pictures(job.pictures) if job.pictures else []
-    if "WORLD_SIZE" in os.environ:
-        if device.type == "cuda":
-            torch.cuda.set_device(device := torch.device("cuda", int(os.environ["LOCAL_RANK"])))
-        distributed.init_process_group(
-            "nccl" if device.type == "cuda" else "gloo", timeout=timedelta(minutes=30 + job.minutes)
-        )
     leader, threads = not distributed.is_initialized() or distributed.get_rank() == 0, torch.get_num_threads()
-    if leader:
-        _open_folder(job, settings, out, overwrite)
-        tune_process()
-        _make_clips(job, settings, folder / "clips", (model, keypoint_net), started + 60 * job.minutes * _READING_SHARE)
-    if distributed.is_initialized():
-        distributed.barrier()
+    with claim_output(out) if leader else contextlib.nullcontext():
+        if leader:
+            open_folder(job, settings, out, overwrite)
+            tune_process()
+            _make_clips(job, settings, folder / "clips", (Model(model.card, model.net), keypoint_net), started)
+            if adapted:
+                make_banks(folder / "clips", adapted, settings, started + 60 * job.minutes, job.seed)
+        if distributed.is_initialized():
+            distributed.barrier()
 
-    torch.set_num_threads(threads)
-    tune_process(training=True)
-    torch.manual_seed(job.seed)
-    clips = [Clip(each) for each in sorted((folder / "clips").iterdir()) if (each / INDEX).exists()]
-    batch, tasks = job.batch or default_batch(device), list[Task]()
-    if job.networks != "keypoints":
-        model = _new_model(job.new) if job.new else model
-        tasks.append(DeFeatTask(model, clips, job.recipe, batch, bool(job.new), not job.no_feature_loss))
-    if job.networks != "defeat":
-        keypoint_net = Card(keypoint_architecture=job.new).new_keypoint_net() if job.new else keypoint_net
-        tasks.append(DiskTask(keypoint_net, clips, pictures, max(1, batch // 3), bool(job.new)))
-    for task in tasks:
-        task.learning_rate *= job.rate
-    runs = [Run(task, device) for task in tasks]
-    fit(runs, folder, started, 60 * job.minutes, job.seed, settings.precision == "auto" and has_bfloat16(device))
-    if distributed.is_initialized():
-        distributed.destroy_process_group()
-    if not leader:
-        return {}
+        torch.set_num_threads(threads)
+        tune_process(training=True)
+        torch.manual_seed(job.seed)
+        clips, batch, tasks = clips_in(folder / "clips"), job.batch or default_batch(device), list[Task]()
+        if job.networks != "keypoints":
+            model = _new_model(job.new) if job.new else Model(model.card, model.net, depth_net)
+            tasks.append(DeFeatTask(model, clips, job.recipe, batch, bool(job.new), not job.no_feature_loss))
+        if adapted:
+            tasks.append(adaptation_task(folder / "clips", adapted, max(1, 2 * batch // 3)))
+        if job.networks != "defeat":
+            keypoint_net = Card(keypoint_architecture=job.new).new_keypoint_net() if job.new else keypoint_net
+            tasks.append(DiskTask(keypoint_net, clips, pictures, max(1, batch // 3), bool(job.new)))
+        for task in tasks:
+            task.learning_rate *= job.rate
+        runs = [Run(task, device) for task in tasks]
+        fit(runs, folder, started, 60 * job.minutes, job.seed, settings.precision == "auto" and has_bfloat16(device))
+        if distributed.is_initialized():
+            distributed.destroy_process_group()
+        if not leader:
+            return {}
 
-    for run in runs:
-        if not run.record["best"]["steps"]:
-            if job.new:
-                shutil.rmtree(folder)
-                raise ModelError(f"the new {run.task.name} network learnt nothing in this time: give it more --minutes")
-            log.warning(
-                "Training did not improve %s on the held-out frames, so it keeps the weights it began with",
-                run.task.name,
-            )
-        elif isinstance(run.task, DeFeatTask):
-            metric = run.task.metric and run.record["best"]["scale_log_error"] < _MOST_SCALE_ERROR
-            cameras = tuple(dict.fromkeys(clip.camera for clip in clips if not clip.rendered))
-            model.card = model.card.model_copy(update={"metric": metric, "cameras": cameras})
-    save_model(folder, model, keypoint_net)
-    columns = _report(folder, runs, model)
-    shutil.rmtree(folder / "clips")
-    (folder / CHECKPOINT).unlink(missing_ok=True)
-    finish_output(out)
+        _check_progress(runs, job, folder)
+        model.card = _describe(model.card, runs, clips)
+        save_model(folder, model, keypoint_net)
+        columns = _report(folder, runs, model)
+        shutil.rmtree(folder / "clips")
+        (folder / CHECKPOINT).unlink(missing_ok=True)
+        finish_output(out)
     return columns
+
+
+def _join_ranks(device_name: str, job: Job) -> torch.device:
+    """Under torchrun, each process takes a GPU of its own."""
+    if "WORLD_SIZE" not in os.environ:
+        return choose_device(device_name)
+    if device_name != "cpu" and torch.cuda.is_available():
+        torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
+    device = choose_device(device_name.partition(":")[0])
+    distributed.init_process_group(
+        "nccl" if device.type == "cuda" else "gloo", timeout=timedelta(minutes=30 + job.minutes)
+    )
+    return device
+
+
+def _check_progress(runs: list[Run], job: Job, folder: Path) -> None:
+    for name in (run.task.name for run in runs if not run.record["best"]["steps"]):
+        if job.new:
+            shutil.rmtree(folder)
+            raise ModelError(f"the new {name} network learnt nothing in this time: give it more --minutes")
+        log.warning("Training did not improve %s on the held-out frames, so it keeps the weights it began with", name)
+
+
+def _describe(card: Card, runs: list[Run], clips: list[Clip]) -> Card:
+    """A model is metric if every network that gives depth has learnt the scale."""
+    scores = [run.record["best"] for run in runs if isinstance(run.task, DeFeatTask | DepthTask)]
+    if not any(best["steps"] for best in scores):
+        return card
+    metric = all(best.get("scale_log_error", np.inf) < _MOST_SCALE_ERROR for best in scores)
+    cameras = tuple(dict.fromkeys(clip.camera for clip in clips if not clip.rendered))
+    return card.model_copy(update={"metric": metric, "cameras": cameras})
 
 
 def default_batch(device: torch.device) -> int:
@@ -136,32 +148,14 @@ def _new_model(size: Literal["lite", "paper"]) -> Model:
     return Model(Card(architecture="paper", paper_options=options, input_size=(480, 352)), net)
 
 
-def _open_folder(job: Job, settings: Settings, out: Path, overwrite: bool) -> None:
-    """An interrupted call leaves its folder, and the same call again carries on in it."""
-    check_output(out, overwrite, job.inputs)
-    recipe = dataclasses.asdict(job) | {
-        "inputs": [each.resolve().name for each in job.inputs],
-        "pictures": job.pictures and job.pictures.name,
-    }
-    folder = partial_folder(out)
-    if (folder / "job.json").exists():
-        earlier = dataclasses.asdict(Job([])) | json.loads((folder / "job.json").read_bytes())
-        if earlier == recipe and Settings().changed(read_values(folder / SETTINGS_FILE)) == settings:
-            return
-        if (folder / CHECKPOINT).exists() and not overwrite:
-            raise OutputError(
-                f"{folder} holds an interrupted training with other options: repeat that command, or add --overwrite"
-            )
-    (begin_output(out, settings) / "job.json").write_text(json.dumps(recipe, indent=2) + "\n")
-
-
-def _make_clips(job: Job, settings: Settings, folder: Path, networks: Networks, deadline: float) -> None:
-    if (folder.parent / CHECKPOINT).exists():
+def _make_clips(job: Job, settings: Settings, folder: Path, networks: Networks, started: float) -> None:
+    if (folder.parent / CHECKPOINT).exists() and folder.exists():
         return
+    deadline = started + 60 * job.minutes * _READING_SHARE
     try:
-        read_recordings(job.inputs, settings, folder, networks, deadline)
+        read_recordings(job.inputs, settings, folder, networks, deadline, job.depth)
     except InputError:
-        shutil.rmtree(folder.parent)
+        shutil.rmtree(folder if (folder.parent / CHECKPOINT).exists() else folder.parent, ignore_errors=True)
         raise
     render(job.rendered, job.seed, settings, folder, networks, deadline)
 

@@ -8,18 +8,20 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+import cv2
 import numpy as np
 
 from defeat_ros.data import Failure, Frame, Output, State
 from defeat_ros.errors import InputError
 from defeat_ros.files import write_whole
 from defeat_ros.geometry import rigid
-from defeat_ros.geometry.camera import Camera, homogeneous, rectify
-from defeat_ros.geometry.images import resize
+from defeat_ros.geometry.camera import Camera, homogeneous, ray_grid, rectify
+from defeat_ros.geometry.images import resize, size_of
 from defeat_ros.geometry.views import usable_after_rectifying
 from defeat_ros.odometry.types import Step
 from defeat_ros.pictures import pack
 from defeat_ros.pipeline import Perception
+from defeat_ros.recordings.ground_truth import DepthSource
 from defeat_ros.rendering.drive import Drive
 
 from .clips import INDEX, Clip
@@ -60,10 +62,21 @@ class _Hindsight:
                 self._best = {each: self._best[each] for each in np.unique(live).tolist()}
 
 
+def _rectified_depth(depth: np.ndarray, camera: Camera) -> np.ndarray:
+    """At the camera's size. Neighbouring readings are never mixed, since they may lie across an edge."""
+    source = camera.resized(size_of(depth)).pixels(ray_grid(camera.rectified())[..., :2]).astype(np.float32)
+    return cv2.remap(depth, source, None, cv2.INTER_NEAREST, borderValue=(np.nan,)).astype(np.float16)
+
+
 def write_clip(
-    folder: Path, name: str, frames: Iterable[Frame], perception: Perception, rendered: bool = False
+    folder: Path,
+    name: str,
+    frames: Iterable[Frame],
+    perception: Perception,
+    rendered: bool = False,
+    sensor: DepthSource | None = None,
 ) -> Clip:
-    """Reads no ground truth: `frames` hold only images, stamps and the calibration, which must not change."""
+    """`frames` hold only images, stamps and the calibration, which must not change. `sensor` adds measured depth."""
     folder.mkdir(parents=True, exist_ok=True)
     perception.reset()
     hindsight, rows, layout, fault = _Hindsight(folder), list[tuple[np.ndarray, float, int]](), None, ""
@@ -87,6 +100,8 @@ def write_clip(
         stamp, last, period = frame.stamp, step.map_from_camera, min(period, gap) if gap > 0 else period
 
         pack(rectify(resize(frame.rgb, layout.working_size), layout.working_camera)).tofile(folder / f"{number}.jpg")
+        if sensor and (sensed := sensor.at(frame.stamp)) is not None:
+            np.save(folder / f"{number}.depth.npy", _rectified_depth(sensed, layout.working_camera))
         hindsight.add(number, step, scale.unit, 1 / result.depth.values)
         rows.append((pose, step.scene_depth * scale.unit, stretch if trusted else -1))
     hindsight.flush()

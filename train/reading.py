@@ -13,9 +13,12 @@ from tqdm import tqdm
 
 from defeat_ros.data import Frame
 from defeat_ros.errors import InputError
+from defeat_ros.evaluation.bag_truth import TrueDepths
 from defeat_ros.networks.keypoint_net import KeypointNet
 from defeat_ros.networks.model import Model
 from defeat_ros.pipeline import Perception
+from defeat_ros.recordings.bag_recording import BagRecording
+from defeat_ros.recordings.ground_truth import DepthSource
 from defeat_ros.recordings.recording import Recording
 from defeat_ros.recordings.sources import open_recording
 from defeat_ros.settings import Settings
@@ -39,10 +42,19 @@ def _until(deadline: float, recording: Recording, name: str) -> Iterator[Frame]:
         yield frame
 
 
-def _read(recording: Recording, folder: Path, perception: Perception, deadline: float) -> None:
+def _depth_sensor(recording: Recording, topic: str) -> DepthSource | None:
+    if not topic:
+        return None
+    if not isinstance(recording, BagRecording):
+        raise InputError(f"--depth names a topic, but {recording.path} is no bag")
+    return TrueDepths(recording.bag, "/" + topic.lstrip("/"), ())
+
+
+def _read(recording: Recording, folder: Path, perception: Perception, deadline: float, depth_topic: str) -> None:
     """One clip for each calibration in turn. The first usable one is `folder`, which appears last."""
     name, usable = recording.path.resolve().name, list[Path]()
     fault = InputError(f"{name} has no calibration: record its camera_info, or set camera.calibration")
+    sensor = _depth_sensor(recording, depth_topic)
     glance(recording, name, perception)
     for part, (camera, frames) in enumerate(
         itertools.groupby(_until(deadline, recording, name), lambda each: each.camera)
@@ -51,27 +63,32 @@ def _read(recording: Recording, folder: Path, perception: Perception, deadline: 
             continue
         place = folder.with_name(f"{folder.name}_{part}")
         try:
-            check_parallax(write_clip(place, name, frames, perception))
+            check_parallax(write_clip(place, name, frames, perception, sensor=sensor))
             usable.append(place)
         except InputError as error:
             fault = error
             shutil.rmtree(place)
     if not usable:
         raise fault
+    if sensor and not any(any(place.glob("*.depth.npy")) for place in usable):
+        raise InputError(f"no depth on {depth_topic} of {name} is stamped within 20 ms of an image")
     if len(usable) <= part:
         log.warning("The camera of %s changes, and %d of its %d parts can be used", name, len(usable), part + 1)
     shutil.rmtree(folder, ignore_errors=True)
     usable[0].rename(folder)
 
 
-def read_recordings(paths: list[Path], settings: Settings, folder: Path, networks: Networks, deadline: float) -> None:
-    settings = settings.changed({"odometry.method": "refined"})
+def read_recordings(
+    paths: list[Path], settings: Settings, folder: Path, networks: Networks, deadline: float, depth_topic: str = ""
+) -> None:
+    settings = settings.changed({"odometry.method": "refined", "depth.network": ""})
     recordings = [open_recording(path, settings) for path in paths]
     for number, recording in enumerate(recordings):
         if not (folder / f"{number}" / INDEX).exists():
             share = recording.length / max(1, sum(each.length for each in recordings[number:])) or 1
             own_deadline = time.monotonic() + share * (deadline - time.monotonic())
-            _read(recording, folder / f"{number}", Perception(settings, recording.robot, networks), own_deadline)
+            perception = Perception(settings, recording.robot, networks)
+            _read(recording, folder / f"{number}", perception, own_deadline, depth_topic)
 
 
 def render(count: int, seed: int, settings: Settings, folder: Path, networks: Networks, deadline: float) -> None:

@@ -6,6 +6,7 @@ import copy
 import io
 import logging
 import time
+import zipfile
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from tqdm import tqdm
 
 from defeat_ros.errors import ModelError, one_line
 from defeat_ros.files import write_whole
+from defeat_ros.networks.checkpoints import load_without_code
 
 from .loader import load_batches
 from .optimiser import Optimiser
@@ -100,18 +102,30 @@ def _save(path: Path, runs: list[Run], progress: float) -> None:
     write_whole(path, content.getbuffer())
 
 
-def _resume(path: Path, runs: list[Run]) -> float:
+def read_checkpoint(path: Path) -> dict[str, Any]:
     try:
-        saved = torch.load(path, map_location="cpu", weights_only=True)
+        saved = load_without_code(path)
         if saved["format_version"] != CHECKPOINT_VERSION:
             raise ValueError(f"it has format version {saved['format_version']}")
-        for run in runs:
-            state = saved["runs"][run.task.name]
-            run.task.load_state_dict(state["task"])
-            run.optimiser.load_state_dict(state["optimiser"])
-            run.record = state["record"]
+        with zipfile.ZipFile(path) as archive:
+            if damaged := archive.testzip():
+                raise ValueError(f"{damaged} in it is damaged")
     except Exception as error:  # The unpickler raises whatever the damaged bytes lead it to.
         raise ModelError(f"cannot resume from {path}: {one_line(error)}. Use --overwrite to start again") from error
+    return saved
+
+
+def _resume(path: Path, runs: list[Run]) -> float:
+    """A network that the checkpoint does not hold begins its training now."""
+    saved = read_checkpoint(path)
+    for run in runs:
+        if state := saved["runs"].get(run.task.name):
+            try:
+                run.task.load_state_dict(state["task"])
+                run.optimiser.load_state_dict(state["optimiser"])
+            except (RuntimeError, ValueError) as error:
+                raise ModelError(f"{path} is of another training: {one_line(error)}. Delete its folder") from error
+            run.record = state["record"]
     log.info("Resuming at %.0f %%", 100 * saved["progress"])
     return saved["progress"]
 
@@ -139,7 +153,7 @@ def fit(runs: list[Run], folder: Path, began: float, seconds: float, seed: int, 
                 run.validate(sum(each.record["seconds"] for each in runs), board)
 
     before = time.monotonic()
-    if not runs[0].record["history"]:
+    if not all(run.record["history"] for run in runs):
         validate()
     start = saved = time.monotonic()
     validation_seconds = start - before

@@ -10,10 +10,10 @@ import io
 import cv2
 import numpy as np
 
+from defeat_ros.depth.flow import triangulate
 from defeat_ros.files import write_whole
-from defeat_ros.geometry.camera import ray_grid
+from defeat_ros.geometry.camera import Camera, ray_grid
 from defeat_ros.geometry.images import resize, size_within
-from defeat_ros.odometry.flow import triangulate
 
 from .clips import Clip
 
@@ -21,25 +21,34 @@ _PIXELS = 120_000
 _COUNT = 3000
 
 
-def _triangulate(clip: Clip, frame: int) -> np.ndarray:
+def flow_camera(clip: Clip) -> Camera:
+    return clip.camera.resized(size_within(clip.camera.size, _PIXELS))
+
+
+def measure_nearness(clip: Clip, frame: int, guess: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Nearness and its deviation as `flow_camera` sees them, starting from a guess of that size."""
     others = dict.fromkeys(clip.neighbours(frame, 0.06) + clip.neighbours(frame, 0.03) + clip.neighbours(frame, 0.12))
     if len(others) < 2:
-        return np.zeros((0, 4), np.float32)
-    camera = clip.camera.resized(size_within(clip.camera.size, _PIXELS))
+        return guess, np.full_like(guess, np.inf)
+    camera = flow_camera(clip)
     grey, *neighbours = (resize(clip.image(each, cv2.IMREAD_GRAYSCALE), camera.size) for each in [frame, *others][:3])
-    guess = resize(clip.nearness(frame), camera.size)
-    usable, floor = np.isfinite(guess), 0.2 / clip.scene_depths[frame]
-    (first, first_deviation), (second, second_deviation) = (
-        triangulate(grey, image, camera, clip.motion(other, frame), np.nan_to_num(guess))[:2]
+    first, second = (
+        triangulate(grey, image, camera, clip.motion(other, frame), guess)
         for image, other in zip(neighbours, others, strict=False)
     )
-    first_weight, second_weight = first_deviation**-2.0, second_deviation**-2.0
+    first_weight, second_weight = first.deviation**-2.0, second.deviation**-2.0
     information = first_weight + second_weight + 1e-12
-    nearness = (first * first_weight + second * second_weight) / information
+    nearness = (first.nearness * first_weight + second.nearness * second_weight) / information
     # Where both see the pixel, their disagreement counts as error. Where only one does, nothing checks it.
-    both = np.isfinite(first_deviation + second_deviation)
-    deviation = np.where(both, np.hypot(information**-0.5, (first - second) / 3), 2 * information**-0.5)
-    good = np.flatnonzero(usable & (nearness > -floor) & (deviation < 0.15 * np.maximum(nearness, floor)))
+    both, disagreement = np.isfinite(first.deviation + second.deviation), (first.nearness - second.nearness) / 3
+    return nearness, np.where(both, np.hypot(information**-0.5, disagreement), 2 * information**-0.5)
+
+
+def _triangulate(clip: Clip, frame: int) -> np.ndarray:
+    camera = flow_camera(clip)
+    guess, floor = resize(clip.nearness(frame), camera.size), 0.2 / clip.scene_depths[frame]
+    nearness, deviation = measure_nearness(clip, frame, np.nan_to_num(guess))
+    good = np.flatnonzero(np.isfinite(guess) & (nearness > -floor) & (deviation < 0.15 * np.maximum(nearness, floor)))
     chosen = np.random.default_rng(frame).permutation(good)[:_COUNT]
     return np.column_stack(
         [ray_grid(camera).reshape(-1, 3)[chosen, :2], nearness.ravel()[chosen], deviation.ravel()[chosen]]

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from defeat_ros.geometry import rigid
 from defeat_ros.geometry.camera import Camera, Size, homogeneous
-from defeat_ros.geometry.images import resize, to_grey
+from defeat_ros.geometry.images import resize
 from defeat_ros.rendering.sensor import by_night
 
 from . import augment
@@ -62,16 +62,6 @@ def _view(clip: Clip, frame: int, camera: Camera, virtual_from_real: np.ndarray)
     return cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB), usable > 0
 
 
-def _recolour(rgb: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    if rng.random() < 0.25:
-        rgb = cv2.cvtColor(to_grey(rgb), cv2.COLOR_GRAY2RGB)
-    else:
-        saturation = rng.uniform(0.5, 1.5)
-        rgb = cv2.transform(rgb, saturation * np.eye(3) + (1 - saturation) / 3 + rng.normal(0, 0.05, (3, 3)))
-    rgb = augment.relight(rgb, rng)
-    return augment.degrade(rgb, rng, blur=1.0) if rng.random() < 0.4 else rgb
-
-
 def triplet(
     clip: Clip, number: int, frame: int, size: Size, rng: np.random.Generator | None, matched: bool
 ) -> tuple[np.ndarray, ...]:
@@ -97,7 +87,7 @@ def triplet(
     def changed(image: np.ndarray) -> np.ndarray:
         if rng is None:
             return image
-        return by_night(image, None, camera, rng, ambient) if ambient else _recolour(image, rng)
+        return by_night(image, None, camera, rng, ambient) if ambient else augment.recolour(image, rng)
 
     views_and_inputs = [(image, usable, changed(image)) for image, usable in views]
     images, usable, inputs = zip(*(views_and_inputs * 3)[:3], strict=True)

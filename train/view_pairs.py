@@ -5,10 +5,10 @@ from __future__ import annotations
 import cv2
 import numpy as np
 
+from defeat_ros.depth.flow import landing
 from defeat_ros.geometry import rigid
 from defeat_ros.geometry.camera import pixel_grid
 from defeat_ros.geometry.images import resize
-from defeat_ros.odometry.flow import landing
 
 from . import augment
 from .clips import Clip

@@ -16,10 +16,13 @@ import torch
 from torch import nn
 
 from defeat_ros.benchmark.measures import milliseconds
+from defeat_ros.depth.network import DepthInference
 from defeat_ros.detector import Detection
 from defeat_ros.errors import DefeatError
 from defeat_ros.estimator import Estimation, Heads
 from defeat_ros.geometry.camera import Camera
+from defeat_ros.networks.depth_net import BaseDepth, LiteDepth
+from defeat_ros.networks.dinov2 import Dinov2
 from defeat_ros.networks.disk import Disk
 from defeat_ros.networks.lite_defeat import LiteDeFeat
 from defeat_ros.networks.lite_disk import LiteDisk
@@ -32,8 +35,10 @@ GRAPHS: dict[str, Callable[[], tuple[nn.Module, int]]] = {
     "lite_disk": lambda: (Detection(LiteDisk(), 2048), 2),
     "paper_disk": lambda: (Detection(Disk(), 2048), 2),
     "lite_defeat": lambda: (Estimation(LiteDeFeat(), CAMERA, Heads()), 0),
+    "base_depth": lambda: (DepthInference(BaseDepth(Dinov2()), CAMERA), 1),
+    "lite_depth": lambda: (DepthInference(LiteDepth(), CAMERA), 1),
 }
-"""Each gives a module that takes an image, and which of its outputs to compare: the scores, or the nearness."""
+"""Each gives a module that takes an image, and which of its outputs to compare: scores, nearness or deviation."""
 _MOST_ERROR = 0.03
 """Of the output's mean size. Half precision stays well within it."""
 

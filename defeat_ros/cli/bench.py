@@ -13,7 +13,7 @@ from typing import Any
 
 import torch
 
-from defeat_ros.benchmark.baselines import time_defeat, time_disk
+from defeat_ros.benchmark.baselines import time_defeat, time_depth, time_disk
 from defeat_ros.benchmark.footage import at_size, read_footage
 from defeat_ros.benchmark.interfaces import time_python, time_run
 from defeat_ros.data import Frame
@@ -69,6 +69,7 @@ def _timings(
     torch.set_num_threads(threads)
     if "networks" in parts:
         yield _column(sizes[0]), {"defeat_480x352": time_defeat(frames[0].rgb, runtime)}
+        yield _column(sizes[0]), {"depth_640x480": time_depth(frames[0].rgb, runtime)}
         for size in sizes:
             working = resize(frames[0].rgb, size_within(size, settings.keypoints.max_pixels))
             yield _column(size), {"disk": time_disk(working, settings.keypoints.max, runtime)}

@@ -53,7 +53,7 @@ def _parser() -> argparse.ArgumentParser:
             folder = "the folder to write (default: %(default)s)"
             each.add_argument("--out", type=_path, default=out or f"defeat_{name}", metavar="DIR", help=folder)
             each.add_argument("--overwrite", action="store_true", help="replace an earlier output in that folder")
-        each.add_argument("--model", metavar="DIR", help="a model folder, or a DeFeat-Net checkpoint")
+        each.add_argument("--model", metavar="DIR", help="base, lite, a model folder, or a DeFeat-Net checkpoint")
         each.add_argument(
             "--config", type=_path, metavar="FILE", help="settings in YAML, plain or as a ROS parameter file"
         )
@@ -106,6 +106,7 @@ def _parser() -> argparse.ArgumentParser:
     train.add_argument(
         "--rendered", type=_count, default=0, metavar="N", help="add N short sequences from our renderer"
     )
+    train.add_argument("--depth", default="", metavar="TOPIC", help="also learn from depth in the camera's view")
     train.add_argument("--pictures", type=_path, metavar="DIR", help="more pictures for the keypoints' homographies")
     train.add_argument(
         "--no-feature-loss", action="store_true", help="leave out the feature warp, to see what it gives"

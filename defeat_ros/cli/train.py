@@ -7,7 +7,8 @@ import dataclasses
 
 from defeat_ros.evaluation.table import table
 from defeat_ros.settings import Settings
-from defeat_train.job import Job, train
+from defeat_train.job import train
+from defeat_train.options import Job
 
 
 def main(arguments: argparse.Namespace, settings: Settings) -> None:

@@ -9,6 +9,7 @@ import numpy as np
 
 from defeat_ros.data import Frame, Output
 from defeat_ros.doctor.finding import Finding
+from defeat_ros.networks.hub import HOW_TO_GET_BASE
 from defeat_ros.pipeline import Perception
 
 _LEAST_KEYPOINTS = 100
@@ -16,6 +17,8 @@ _LEAST_KEYPOINTS = 100
 
 def check_device(perception: Perception) -> Iterator[Finding]:
     yield Finding("ok", f"the model loads, and runs on {perception.runtime.description}")
+    if perception.settings.model == "auto" and perception.model.card.depth_architecture != "base":
+        yield Finding("note", "the model is `lite`, since the encoder of `base` is not here", HOW_TO_GET_BASE)
     if perception.settings.device == "auto" and perception.runtime.device.type == "cpu" and shutil.which("nvidia-smi"):
         yield Finding(
             "note", "there is an NVIDIA driver, but PyTorch sees no GPU", "install a PyTorch built for that driver"

@@ -1,10 +1,11 @@
-"""The seven usual measures of depth."""
+"""The seven usual measures of depth, and whether its stated deviation holds."""
 
 from __future__ import annotations
 
 import numpy as np
 
 from defeat_ros.data import Depth, Keypoints
+from defeat_ros.evaluation.obstacles import score_obstacles
 from defeat_ros.geometry.camera import Camera, ray_grid
 from defeat_ros.geometry.images import sample, size_of
 
@@ -44,14 +45,42 @@ def score_depth(depth: Depth, truth: np.ndarray, camera: Camera) -> dict[str, di
             np.multiply(span, side).astype(int) for span, side in zip(_GARG, truth.shape, strict=True)
         )
         valid[:top] = valid[bottom:] = valid[:, :left] = valid[:, right:] = False
-    estimate = _depth_on_rays(depth, ray_grid(camera.resized(size_of(truth)))[valid][:, :2])
+    rays = ray_grid(camera.resized(size_of(truth)))[valid]
+    estimate = _depth_on_rays(depth, rays[:, :2])
     answered = ~np.isnan(estimate)
     if answered.sum() < 10:
         return {}
-    estimate, true = estimate[answered], truth[valid][answered]
-    scaled = estimate * (np.median(true) / min(np.median(estimate), 1e6))
-    figures = {"median_scaled": measures(scaled, true) | {"coverage": float(answered.mean())}}
-    return figures | ({"metric": measures(estimate, true)} if depth.metric else {})
+    rays, estimate, true = rays[answered], estimate[answered], truth[valid][answered]
+    scale = float(np.median(true) / min(np.median(estimate), 1e6))
+    figures = {"median_scaled": measures(scale * estimate, true) | {"coverage": float(answered.mean())}}
+    if depth.metric:
+        figures["metric"] = measures(estimate, true)
+    if depth.deviation is not None:
+        relative = _relative_deviation(depth, rays)
+        for name, factor in (("median_scaled", scale), ("metric", 1.0)):
+            if name in figures:
+                figures[name] |= _deviation_measures(factor * estimate, relative, true)
+    inside = depth.camera.contains(depth.camera.pixels(rays[:, :2]))
+    return figures | {
+        "obstacles": score_obstacles(depth, 1.0 if depth.metric else scale, (rays * true[:, None])[inside])
+    }
+
+
+def _relative_deviation(depth: Depth, rays: np.ndarray) -> np.ndarray:
+    assert depth.deviation is not None
+    with np.errstate(invalid="ignore"):
+        return sample(depth.deviation / depth.values, depth.camera.pixels(rays[:, :2]))
+
+
+def _deviation_measures(estimate: np.ndarray, relative: np.ndarray, truth: np.ndarray) -> dict[str, float]:
+    stated = np.isfinite(estimate + relative)
+    if not stated.any():
+        return {}
+    within = np.abs(estimate - truth)[stated] <= 2 * relative[stated] * estimate[stated]
+    return {
+        "within_two_deviations_percent": 100 * float(within.mean()),
+        "median_relative_deviation": float(np.median(relative[stated])),
+    }
 
 
 def against_landmarks(depth: Depth, keypoints: Keypoints) -> dict[str, float]:

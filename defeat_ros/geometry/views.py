@@ -1,4 +1,4 @@
-"""The two views of a frame that the networks take: one for keypoints, and a small rectified one for DeFeat-Net."""
+"""The views of a frame that the networks take: one for keypoints, and rectified ones for DeFeat-Net and the depth."""
 
 from __future__ import annotations
 
@@ -22,6 +22,7 @@ class Layout:
     input_size: Size
     working_size: Size
     small_size: Size
+    depth_size: Size
     mask: np.ndarray | None
     """(H, W) uint8 of the camera's shape, 0 on the robot's own body."""
     turns: int = 0
@@ -71,17 +72,22 @@ class Layout:
         return None if self.mask is None else _shrunk_mask(self.mask, self.working_size)
 
     @functools.cached_property
-    def small_usable(self) -> np.ndarray:
+    def depth_camera(self) -> Camera:
         assert self.camera
-        return usable_after_rectifying(self.camera.resized(self.small_size), self.mask)
+        return self.camera.resized(self.depth_size).rectified()
+
+    @functools.cached_property
+    def depth_usable(self) -> np.ndarray:
+        assert self.camera
+        return usable_after_rectifying(self.camera.resized(self.depth_size), self.mask)
 
     def shows_the_same(self, other: Layout) -> bool:
         is_alike = (self.small_size, self.turns) == (other.small_size, other.turns)
         return is_alike and self.working_camera.has_view_of(other.working_camera)
 
-    def small(self, working: np.ndarray) -> np.ndarray:
-        small = resize(working, self.small_size)
-        return rectify(small, self.camera.resized(self.small_size)) if self.camera else small
+    def rectified(self, rgb: np.ndarray, size: Size) -> np.ndarray:
+        resized = resize(rgb, size)
+        return rectify(resized, self.camera.resized(size)) if self.camera else resized
 
 
 def turned_size(size: Size, turns: int) -> Size:

@@ -25,6 +25,7 @@ class Health:
         self._name, self._device, self._needs_calibration = name, device, needs_calibration
         self.processed = self.dropped = self.failed = 0
         self._recent: deque[tuple[float, float]] = deque(maxlen=30)
+        self._depths: deque[float] = deque(maxlen=30)
         self._motion: Motion | None = None
         self._calibrated, self._calibration_fault = True, ""
         self._fault = -_FAULT_SECONDS, ""
@@ -37,6 +38,9 @@ class Health:
         self._recent.append((time.monotonic(), latency))
         self._motion, self._calibrated = result.motion, result.frame.camera is not None
         self._calibration_fault = result.frame.calibration_fault
+
+    def record_depth(self) -> None:
+        self._depths.append(time.monotonic())
 
     def fail(self, reason: str) -> None:
         self.failed += 1
@@ -67,9 +71,8 @@ class Health:
     def encode(self, stamp: int, waiting: str = "") -> Message:
         recent, motion = list(self._recent), self._motion
         values: dict[str, object] = {
-            "rate_hz": round((len(recent) - 1) / (recent[-1][0] - recent[0][0]), 1)
-            if len(recent) > 1 and not waiting
-            else 0.0,
+            "rate_hz": 0.0 if waiting else _rate([moment for moment, _ in recent]),
+            "depth_rate_hz": 0.0 if waiting else _rate(list(self._depths)),
             "latency_ms": round(1000 * statistics.median(each for _, each in recent), 1) if recent else "",
             "processed_frames": self.processed,
             "dropped_frames": self.dropped,
@@ -90,3 +93,7 @@ class Health:
             header(stamp, ""),
             [make("diagnostic_msgs/msg/DiagnosticStatus", level, self._name, text, self._device, pairs)],
         )
+
+
+def _rate(moments: list[float]) -> float:
+    return round((len(moments) - 1) / (moments[-1] - moments[0]), 1) if len(moments) > 1 else 0.0

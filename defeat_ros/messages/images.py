@@ -125,6 +125,11 @@ def decode_floats(message: Message) -> np.ndarray:
     return _pixels(message, "f4", int(message.encoding.removeprefix("32FC")))
 
 
+def decode_labels(message: Message) -> np.ndarray:
+    """A mono8 image as (H, W)."""
+    return _pixels(message, "u1", 1)[..., 0]
+
+
 def decode_depth(message: Message) -> np.ndarray:
     """(H, W) float32 metres from any usual depth encoding, NaN where there is no reading."""
     if message.__msgtype__ == COMPRESSED_IMAGE:
@@ -145,9 +150,10 @@ def decode_depth(message: Message) -> np.ndarray:
 
 
 def encode_image(header: Message, image: np.ndarray) -> Message:
-    """uint8 RGB as rgb8; float32 with n channels as 32FC(n)."""
+    """uint8 as rgb8 or mono8; float32 with n channels as 32FC(n)."""
     height, width = image.shape[:2]
-    encoding = "rgb8" if image.dtype == np.uint8 else f"32FC{image.size // (height * width)}"
+    channels = image.size // (height * width)
+    encoding = {1: "mono8", 3: "rgb8"}[channels] if image.dtype == np.uint8 else f"32FC{channels}"
     data = np.ascontiguousarray(image).reshape(-1).view(np.uint8)
     return make(IMAGE, header, height, width, encoding, 0, len(data) // height, data)
 

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-import hashlib
 import re
+import tarfile
 import warnings
+import zipfile
 from pathlib import Path
 from typing import Any
 
@@ -14,15 +15,9 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from defeat_ros.errors import ModelError, one_line
+from defeat_ros.networks import dinov2, hub
 from defeat_ros.networks.disk import Disk
 from defeat_ros.networks.paper_defeat import PaperDeFeat, PaperOptions
-
-DISK_ON_HUB = {"disk-depth": "depth-save.pth", "disk-epipolar": "epipolar-save.pth"}
-_SHA256 = {
-    "depth-save.pth": "9c2ee4ded238892dfa51569941372601e35e4a74aa6f84ea80053d2ab1c07abe",
-    "epipolar-save.pth": "6e0cf5df4abab1fddbf0b62325647c9a6f387453b28c4b986542b7dabda972ee",
-    "model.safetensors": "80c49dee3da4822c009c5a7fe591e9223c5a2cfcf95a4067ca4dfb5a7b89c612",
-}
 
 _DISK_NAMES = [
     (r"^unet\.path_down\.0\.1\.3", "stem"),
@@ -54,11 +49,23 @@ def fill(net: nn.Module, weights: dict[str, Tensor], source: Path) -> None:
     net.eval()
 
 
+def load_without_code(path: Path) -> Any:
+    """Before 2.6, PyTorch would run the code in a tar or TorchScript file even when asked for weights only."""
+    if zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as archive:
+            can_hold_code = any(name.endswith("constants.pkl") for name in archive.namelist())
+    else:
+        can_hold_code = tarfile.is_tarfile(path)
+    if can_hold_code:
+        raise ValueError("it is of a kind that can hold code")
+    return torch.load(path, map_location="cpu", weights_only=True)
+
+
 def _section(path: Path, keys: tuple[str, ...], kind: str) -> dict[str, Any]:
     try:
         with torch.serialization.safe_globals([range]), warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            content = torch.load(path, map_location="cpu", weights_only=True)
+            content = load_without_code(path)
     except Exception as error:  # The unpickler raises whatever the damaged bytes lead it to.
         raise ModelError(f"{path} is damaged, or holds more than weights and plain values") from error
     for key in keys:
@@ -96,26 +103,20 @@ def read_defeat(path: Path) -> tuple[PaperDeFeat, PaperOptions]:
     return net, options
 
 
-def _download(repository: str, file: str) -> Path:
-    """From huggingface.co, or from the local cache after the first time."""
-    from huggingface_hub import hf_hub_download
-
-    try:
-        path = Path(hf_hub_download(repository, file))
-    except OSError as error:
-        raise ModelError(f"cannot download {file} from huggingface.co/{repository}: {one_line(error)}") from error
-    if hashlib.sha256(path.read_bytes()).hexdigest() != _SHA256[file]:
-        raise ModelError(f"{path} is not the published file: its SHA-256 differs. Delete it and try again")
-    return path
-
-
-def download_disk(name: str) -> Path:
-    return _download("kornia/disk", DISK_ON_HUB[name])
+def imagenet_resnet18() -> dict[str, Tensor]:
+    return {name: value for name, value in load_file(hub.fetch(hub.RESNET18)).items() if not name.startswith("fc.")}
 
 
 def start_from_imagenet(net: PaperDeFeat) -> None:
     """Both ResNet-18 encoders, as the paper starts them. PoseNet's first layer is shared out between its two frames."""
-    path = _download("timm/resnet18.a1_in1k", "model.safetensors")
-    weights = {name: value for name, value in load_file(path).items() if not name.startswith("fc.")}
-    fill(net.depth_net.encoder, weights, path)
-    fill(net.pose_net.encoder, weights | {"conv1.weight": weights["conv1.weight"].repeat(1, 2, 1, 1) / 2}, path)
+    weights = imagenet_resnet18()
+    net.depth_net.encoder.load_state_dict(weights)
+    net.pose_net.encoder.load_state_dict(weights | {"conv1.weight": weights["conv1.weight"].repeat(1, 2, 1, 1) / 2})
+
+
+def read_dinov2() -> dinov2.Dinov2:
+    weights = dinov2.from_published(load_file(hub.fetch(hub.DINOV2)))
+    with torch.device("meta"):
+        net = dinov2.Dinov2()
+    net.load_state_dict(weights, assign=True)
+    return net.eval()

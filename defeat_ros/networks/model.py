@@ -1,41 +1,49 @@
-"""Model folders: `model.json`, `keypoints.safetensors` and `defeat.safetensors`."""
+"""Model folders: `model.json`, and the weights of the keypoints, DeFeat-Net and the depth network."""
 
 from __future__ import annotations
 
+import logging
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Annotated, Literal, TypeVar
 
 import numpy as np
-import safetensors.torch
 from pydantic import BaseModel, Field, ValidationError
 from torch import nn
 
 from defeat_ros.errors import ModelError, one_line
 from defeat_ros.files import write_whole
 from defeat_ros.geometry.camera import Camera, Size
-from defeat_ros.geometry.images import size_with_area
-from defeat_ros.networks import checkpoints
+from defeat_ros.geometry.images import MIN_SIDE, size_with_area
+from defeat_ros.networks import checkpoints, hub
 from defeat_ros.networks.defeat_net import DeFeatNet
+from defeat_ros.networks.depth_net import BaseDepth, DepthNet, LiteDepth
 from defeat_ros.networks.disk import Disk
 from defeat_ros.networks.keypoint_net import KeypointNet
 from defeat_ros.networks.lite_defeat import LiteDeFeat
 from defeat_ros.networks.lite_disk import LiteDisk
 from defeat_ros.networks.paper_defeat import PaperDeFeat, PaperOptions
+from defeat_ros.networks.weight_files import read_weights, write_weights
 
+log = logging.getLogger(__name__)
 SHIPPED = Path(__file__).parent.parent / "weights"
+SHIPPED_NAMES = ("auto", "base", "lite")
+_PATIENCE = 1.5
+"""Seconds that `auto` waits for the hub to answer."""
 Architecture = Literal["lite", "paper"]
+Side = Annotated[int, Field(ge=MIN_SIDE, le=2048)]
 Net = TypeVar("Net", bound=nn.Module)
 
 
 class Card(BaseModel, frozen=True, extra="forbid"):
     """The content of `model.json`."""
 
-    format_version: Literal[1] = 1
+    format_version: Literal[1, 2] = 2
     architecture: Architecture = "lite"
     keypoint_architecture: Architecture = "lite"
+    depth_architecture: Literal["base", "lite"] | None = None
     paper_options: PaperOptions | None = None
-    input_size: tuple[int, int] = (480, 144)
+    input_size: tuple[Side, Side] = (480, 144)
     keep_aspect: bool = Field(default=True, description="Take only the area of `input_size`, and the camera's shape.")
     cameras: tuple[Camera, ...] = ()
     metric: bool = False
@@ -56,10 +64,12 @@ class Card(BaseModel, frozen=True, extra="forbid"):
 
 @dataclass
 class Model:
-    """DeFeat-Net and its card. Keypoint weights are chosen apart."""
+    """DeFeat-Net, the depth network and their card. Keypoint weights are chosen apart."""
 
     card: Card
     net: DeFeatNet
+    depth_net: DepthNet | None = None
+    """Without one, DeFeat-Net's own DispNet gives the depth."""
 
     def input_size(self, image: Size) -> Size:
         width, height = self.card.input_size
@@ -69,7 +79,7 @@ class Model:
 
 
 def _locate(name: str | Path) -> Path:
-    path = SHIPPED if name == "lite" else Path(name).expanduser()
+    path = SHIPPED if name in SHIPPED_NAMES else Path(name).expanduser()
     if not path.exists():
         raise ModelError(f"no model or weights at {path}")
     return path
@@ -85,37 +95,66 @@ def _read_card(folder: Path) -> Card:
         raise ModelError(f"{path} is damaged, or from a newer release: {one_line(error)}") from error
 
 
-def _read_weights(net: Net, path: Path) -> Net:
-    try:
-        weights = safetensors.torch.load_file(path)
-    except (OSError, safetensors.SafetensorError) as error:
-        raise ModelError(f"{path} is missing or damaged: {one_line(error)}") from error
-    checkpoints.fill(net, weights, path)
+def _filled(net: Net, path: Path) -> Net:
+    checkpoints.fill(net, read_weights(path), path)
     return net
 
 
+def depth_file(folder: Path, architecture: str) -> Path:
+    return folder / f"depth_{architecture}.safetensors"
+
+
+def read_depth_net(folder: Path, architecture: str) -> DepthNet:
+    if architecture == "lite":
+        return _filled(LiteDepth(), depth_file(folder, architecture))
+    net = BaseDepth(checkpoints.read_dinov2())
+    _filled(net.stored(), depth_file(folder, architecture))
+    return net.eval()
+
+
 def load_model(name: str | Path) -> Model:
-    """`lite`, a model folder, or a checkpoint of the DeFeat-Net authors."""
+    """`auto`, `base`, `lite`, a model folder, or a checkpoint of the DeFeat-Net authors."""
+    if name == "auto":
+        try:
+            hub.check_reachable(hub.DINOV2, _PATIENCE)
+            return load_model("base")
+        except hub.Unreachable as error:
+            log.warning("Using the model `lite`: %s. For `base`, %s", error, hub.HOW_TO_GET_BASE)
+            return load_model("lite")
     path = _locate(name)
     if path.is_file():
         net, options = checkpoints.read_defeat(path)
         return Model(Card(architecture="paper", paper_options=options, input_size=(480, 352), keep_aspect=False), net)
     card = _read_card(path)
-    return Model(card, _read_weights(card.new_defeat_net(), path / "defeat.safetensors"))
+    if name == "base":
+        card = card.model_copy(update={"depth_architecture": "base"})
+    depth_net = read_depth_net(path, card.depth_architecture) if card.depth_architecture else None
+    return Model(card, _filled(card.new_defeat_net(), path / "defeat.safetensors"), depth_net)
 
 
 def load_keypoint_net(name: str | Path) -> KeypointNet:
     """`lite`, `disk-depth`, `disk-epipolar`, a model folder, or a checkpoint of the DISK authors."""
-    path = checkpoints.download_disk(str(name)) if name in checkpoints.DISK_ON_HUB else _locate(name)
+    path = hub.fetch(hub.DISK[str(name)]) if name in hub.DISK else _locate(name)
     if path.is_file():
         return checkpoints.read_disk(path)
-    return _read_weights(_read_card(path).new_keypoint_net(), path / "keypoints.safetensors")
+    return _filled(_read_card(path).new_keypoint_net(), path / "keypoints.safetensors")
+
+
+def save_depth_net(folder: Path, net: DepthNet) -> None:
+    write_weights(depth_file(folder, net.architecture), net.stored().state_dict(), half=True)
 
 
 def save_model(folder: Path, model: Model, keypoint_net: KeypointNet) -> None:
     """The card goes last, so that a folder with a card is whole."""
-    for name, net in (("defeat", model.net), ("keypoints", keypoint_net)):
-        weights = {key: value.detach().cpu().contiguous() for key, value in net.state_dict().items()}
-        write_whole(folder / f"{name}.safetensors", safetensors.torch.save(weights))
-    card = model.card.model_copy(update={"keypoint_architecture": keypoint_net.architecture})
-    write_whole(folder / "model.json", f"{card.model_dump_json(indent=2)}\n".encode())
+    write_weights(folder / "defeat.safetensors", model.net.state_dict())
+    write_weights(folder / "keypoints.safetensors", keypoint_net.state_dict())
+    if model.depth_net:
+        save_depth_net(folder, model.depth_net)
+    described = {
+        "format_version": 2,
+        "keypoint_architecture": keypoint_net.architecture,
+        "depth_architecture": model.depth_net and model.depth_net.architecture,
+    }
+    write_whole(
+        folder / "model.json", f"{model.card.model_copy(update=described).model_dump_json(indent=2)}\n".encode()
+    )

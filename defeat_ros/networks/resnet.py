@@ -6,7 +6,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 
-class _Block(nn.Module):
+class Block(nn.Module):
     def __init__(self, inputs: int, width: int, stride: int, bottleneck: bool) -> None:
         super().__init__()
         if bottleneck:
@@ -32,17 +32,17 @@ class _Block(nn.Module):
 
 
 class ResNet(nn.Module):
-    """Takes images in 0..1 and gives maps at strides 2 to 32, with `channels` channels."""
+    """Takes images in 0..1 and gives maps at stride 2 and after each of its `stages`, with `channels` channels."""
 
-    def __init__(self, layers: int, inputs: int) -> None:
+    def __init__(self, layers: int, inputs: int, stages: int = 4) -> None:
         super().__init__()
         self.conv1 = nn.Conv2d(inputs, 64, 7, 2, 3, bias=False)
         self.bn1 = nn.BatchNorm2d(64)
         self.channels = [64]
-        for stage, repeats in enumerate({18: (2, 2, 2, 2), 50: (3, 4, 6, 3)}[layers]):
+        for stage, repeats in enumerate({18: (2, 2, 2, 2), 50: (3, 4, 6, 3)}[layers][:stages]):
             blocks, channels = nn.Sequential(), self.channels[-1]
             for index in range(repeats):
-                block = _Block(channels, 64 << stage, 2 if stage and not index else 1, layers == 50)
+                block = Block(channels, 64 << stage, 2 if stage and not index else 1, layers == 50)
                 blocks.append(block)
                 channels = block.outputs
             self.add_module(f"layer{stage + 1}", blocks)
@@ -51,7 +51,7 @@ class ResNet(nn.Module):
     def forward(self, image: Tensor) -> list[Tensor]:
         maps = [F.relu(self.bn1(self.conv1((image - 0.45) / 0.225)))]
         x = F.max_pool2d(maps[0], 3, 2, 1)
-        for stage in range(1, 5):
+        for stage in range(1, len(self.channels)):
             x = self.get_submodule(f"layer{stage}")(x)
             maps.append(x)
         return maps

@@ -26,7 +26,8 @@ from defeat_ros.nodes.main import ros
 from defeat_ros.nodes.processes import executable, keep_to_this_machine
 from defeat_ros.nodes.transport import advertise, listen
 
-_HEARD = "odom", "keypoints", "depth/image", "relative_depth/image", "features/image"
+_EVERY_FRAME = "odom", "keypoints", "features/image"
+_DEPTH = "depth/image", "relative_depth/image"
 _MOST_START = 120
 
 
@@ -40,7 +41,7 @@ class Probe:
         """When each output came, by stamp and topic."""
         self._outlet = functools.cache(functools.partial(advertise, self.node))
         self._executor.add_node(self.node)
-        for topic in _HEARD:
+        for topic in (*_EVERY_FRAME, *_DEPTH):
             listen(self.node, topic, TOPICS[topic].kind, functools.partial(self._on_output, topic), 10)
 
     def _on_output(self, topic: str, data: bytes) -> None:
@@ -93,17 +94,23 @@ def time_live(frames: Iterator[Frame], parameters: Path, rate: float) -> dict[st
             sent[frame.stamp] = probe.send(camera_messages(frame, compressed=False), due)
             due = sent[frame.stamp] + 1 / rate
             # Making the next frame takes a core, so that waits for this one's answers.
-            probe.spin(due, lambda stamp=frame.stamp: len(probe.arrivals[stamp]) == len(_HEARD) - 1)  # type: ignore[misc]
+            probe.spin(due, lambda stamp=frame.stamp: probe.arrivals[stamp].keys() >= {*_EVERY_FRAME})  # type: ignore[misc]
         probe.spin(time.monotonic() + 1)
         peak = megabytes(probe.process.pid)
     counted = list(sent.items())[WARM_UP:]
-    delays = [max(probe.arrivals[stamp].values()) - moment for stamp, moment in counted if probe.arrivals[stamp]]
-    if not delays:
+
+    def delays(topics: tuple[str, ...]) -> list[float]:
+        """For each frame that was answered on any of them: until the last answer."""
+        answers = [(probe.arrivals[stamp], moment) for stamp, moment in counted]
+        lateness = [[heard[topic] - moment for topic in topics if topic in heard] for heard, moment in answers]
+        return [max(each) for each in lateness if each]
+
+    if not (answered := delays(_EVERY_FRAME)):
         raise DefeatError("the perception node answered no frame")
-    figures = {
-        "offered_hz": (len(counted) - 1) / (counted[-1][1] - counted[0][1]),
-        "dropped_frames": len(counted) - len(delays),
-    }
-    poses = [probe.arrivals[stamp]["odom"] - moment for stamp, moment in counted if "odom" in probe.arrivals[stamp]]
-    figures |= {"pose_median_ms": spread(poses)["median_ms"]} if poses else {}
-    return spread(delays) | figures | {"start_s": start, "peak_memory_mb": peak}
+    offered = (len(counted) - 1) / (counted[-1][1] - counted[0][1])
+    figures = spread(answered) | {"offered_hz": offered, "dropped_frames": len(counted) - len(answered)}
+    if poses := delays(("odom",)):
+        figures["pose_median_ms"] = spread(poses)["median_ms"]
+    if depths := delays(_DEPTH):
+        figures |= {"depth_median_ms": spread(depths)["median_ms"], "depth_hz": offered * len(depths) / len(counted)}
+    return figures | {"start_s": start, "peak_memory_mb": peak}

@@ -1,34 +1,35 @@
-"""What a configured node does: the executor's thread receives, and a worker computes and publishes the newest frame."""
+"""What a configured node does: the executor's thread receives, one worker tracks the newest frame, and another
+makes depth as often as the machine allows.
+"""
 
 from __future__ import annotations
 
 import functools
 import operator
-import threading
 import time
 import traceback
-from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TYPE_CHECKING, NamedTuple
 
 from rclpy.node import Node
 
-from defeat_ros.data import STALE, Frame, Output, Result, is_stale
+from defeat_ros.data import STALE, Frame, Keypoints, Output, Result, is_stale
+from defeat_ros.depth.estimator import DepthJob
+from defeat_ros.depth.maps import DepthMap
 from defeat_ros.errors import DefeatError, InputError, one_line
 from defeat_ros.messages import store
 from defeat_ros.messages.diagnostics import HOW_TO_GET_METRES, OK, Health
-from defeat_ros.messages.outputs import TOPICS, Encoder
+from defeat_ros.messages.outputs import STATIC_TF, TOPICS, Encoder
 from defeat_ros.nodes.inputs import Arrival, CameraInput
-from defeat_ros.nodes.mailbox import Mailbox
 from defeat_ros.nodes.resets import Resets
 from defeat_ros.nodes.robot_input import RobotInput
-from defeat_ros.nodes.transport import advertise, every
+from defeat_ros.nodes.transport import LATCHED, advertise, every
+from defeat_ros.nodes.worker import Worker
 from defeat_ros.pipeline import Perception
 from defeat_ros.robot import Robot
 from defeat_ros.settings import Settings
 
 if TYPE_CHECKING:
-    from defeat_ros.nodes.join import Stages
+    from defeat_ros.nodes.join import Join
 
 OUTPUTS = {
     "perception": Output.ALL,
@@ -39,11 +40,19 @@ OUTPUTS = {
 }
 _MOST_STALE = 60
 """In a row, before it counts as a fault of the camera's clock."""
+_DEPTH_NICENESS = 10
 
 
 class _Job(NamedTuple):
     arrival: Arrival
-    stages: Stages | None
+    keypoints: Keypoints | None
+    """From another node."""
+
+
+class _DepthWork(NamedTuple):
+    job: DepthJob
+    learnt: DepthMap | None
+    """From another node."""
 
 
 class Stage:
@@ -64,15 +73,15 @@ class Stage:
             if needs in self._outputs
         }
         self._diagnostics = advertise(node, "/diagnostics", store.DIAGNOSTICS)
-        self._mailbox = Mailbox[_Job]()
-        self._sender = ThreadPoolExecutor(1, "sender")
-        """Publishes the other outputs while the worker computes the depth."""
-        self._worker: threading.Thread | None = None
+        self._static_outlet = functools.cache(lambda: advertise(node, STATIC_TF, store.TF, LATCHED))
+        self._tracker = Worker(self._process, self._on_failure)
+        self._depth_maker = Worker(self._make_depth, self._on_failure, _DEPTH_NICENESS)
         self._taken: int | None = None
         self._latest: int | None = None
         self._stale, self._reported, self._moving = 0, "", False
 
-        self._camera = CameraInput(node, settings, self._join() if name == "odometry" else self._post, robot.frames)
+        self._join = self._joined_inputs() if name == "odometry" else None
+        self._camera = CameraInput(node, settings, self._join.add_image if self._join else self._post, robot.frames)
         if geometric:
             self._robot_input = RobotInput(node, robot, settings, lambda: self._camera.topic)
         if Output.MOTION in self._outputs:
@@ -80,32 +89,33 @@ class Stage:
         every(node, 0.5, self._report)
 
     def activate(self) -> None:
-        self._mailbox, self._taken = Mailbox[_Job](), None
-        self._worker = threading.Thread(target=self._work, daemon=True)
-        self._worker.start()
+        self._taken = None
+        self._depth_maker.start()
+        self._tracker.start()
 
     def deactivate(self) -> None:
         """Nothing is published once this returns."""
-        self._mailbox.close()
-        if self._worker:
-            self._worker.join()
-        self._worker = None
+        self._tracker.stop()
+        self._depth_maker.stop()
 
-    def _join(self) -> Callable[[Arrival], None]:
+    def _joined_inputs(self) -> Join:
         from defeat_ros.nodes.join import Join
 
-        return Join(self._node, self.settings.depth.max_range, self._post).add_image
+        return Join(self._node, self._perception.model.depth_net is not None, self._post, self._post_depth)
 
-    def _post(self, arrival: Arrival, stages: Stages | None = None) -> None:
-        self._mailbox.put(_Job(arrival, stages))
+    def _post(self, arrival: Arrival, keypoints: Keypoints | None = None) -> None:
+        self._tracker.mailbox.put(_Job(arrival, keypoints))
+
+    def _post_depth(self, job: DepthJob, learnt: DepthMap | None = None) -> None:
+        self._depth_maker.mailbox.put(_DepthWork(job, learnt))
 
     def _report(self) -> None:
-        if self._worker and not self._worker.is_alive():
-            raise DefeatError("the worker thread has died")
-        waiting = self._camera.waiting if self._worker else "the node is inactive"
+        if self._tracker.has_died or self._depth_maker.has_died:
+            raise DefeatError("a worker thread has died")
+        waiting = self._camera.waiting if self._tracker.is_started else "the node is inactive"
         on_tf = Output.MOTION in self._outputs and self.settings.odometry.publish_tf
         self._health.warning = self._robot_input.clash if on_tf else ""
-        self._health.camera_is_dead = self._worker is not None and self._camera.is_dead
+        self._health.camera_is_dead = self._tracker.is_started and self._camera.is_dead
         now = self._node.get_clock().now().nanoseconds
         self._diagnostics.publish(store.serialise(self._health.encode(now, waiting)))
         level, text = self._health.summary(waiting)
@@ -113,16 +123,11 @@ class Stage:
             self._node.get_logger().warning(text)
         self._reported = text
 
-    def _work(self) -> None:
-        while job := self._mailbox.take():
-            try:
-                self._process(job)
-            except Exception as error:  # Whatever is wrong with one frame costs that frame only.
-                if not self._node.context.ok():
-                    return
-                self._health.fail(f"a frame failed: {one_line(error)}")
-                if not isinstance(error, DefeatError):
-                    self._node.get_logger().error(traceback.format_exc(), throttle_duration_sec=10)
+    def _on_failure(self, error: Exception) -> None:
+        if self._node.context.ok():
+            self._health.fail(f"a frame failed: {one_line(error)}")
+            if not isinstance(error, DefeatError):
+                self._node.get_logger().error(traceback.format_exc(), throttle_duration_sec=10)
 
     def _decode(self, job: _Job) -> Frame:
         number = job.arrival.number
@@ -134,7 +139,10 @@ class Stage:
         frame = self._decode(job)
         self._perception.settings = self._encode.settings = self.settings
         # Compiling takes seconds. Afterwards, a newer frame is the better one to begin with.
-        if self._perception.prepare(frame, self._outputs) and (newer := self._mailbox.take(wait=False)):
+        own_outputs = self._outputs & ~Output.DEPTH if self._join else self._outputs
+        if self._perception.prepare(frame, own_outputs, apart=True) and (
+            newer := self._tracker.mailbox.take(wait=False)
+        ):
             self._health.dropped += 1
             job, frame = newer, self._decode(newer)
         self._stale = self._stale + 1 if is_stale(frame.stamp, self._latest) else 0
@@ -149,29 +157,30 @@ class Stage:
             self._encode.origin = reset.origin
         self._answer(job, frame)
 
-    def _answer(self, job: _Job, frame: Frame) -> None:
+    def _subscribed(self) -> set[str]:
         offered = self._outlets.keys() & self._encode.offered
         # We listen to /tf ourselves.
-        topics = {topic for topic in offered if self._outlets[topic].get_subscription_count() > (topic == "/tf")}
+        return {topic for topic in offered if self._outlets[topic].get_subscription_count() > (topic == "/tf")}
+
+    def _answer(self, job: _Job, frame: Frame) -> None:
+        topics = self._subscribed()
         wanted = functools.reduce(operator.or_, (TOPICS[topic].needs for topic in topics), Output.NONE)
         # Keypoints and depth owe their scale to the odometry. Once begun, a trajectory is not given up.
         self._moving |= Output.MOTION in self._outputs and bool(wanted & ~Output.FEATURES)
         wanted |= Output.MOTION if self._moving else Output.NONE
-        keypoints, nearness = (job.stages.keypoints, job.stages.nearness) if job.stages else (None, None)
-        sending: list[Future[None]] = []
-
-        def early(result: Result) -> None:
-            sending.append(self._sender.submit(self._publish, result, topics))
-
-        try:
-            result = self._perception(frame, wanted, keypoints, nearness, early)
-            self._publish(Result(frame, depth=result.depth), topics)
-        finally:
-            for each in sending:
-                each.result()
+        result, depth_job = self._perception.track(frame, wanted, job.keypoints)
+        self._publish(result, topics)
+        if depth_job:
+            (self._join.add_job if self._join else self._post_depth)(depth_job)
         self._health.record(result, time.monotonic() - job.arrival.monotonic)
+
+    def _make_depth(self, work: _DepthWork) -> None:
+        self._publish(Result(work.job.frame, depth=self._perception.depth(*work)), self._subscribed())
+        self._health.record_depth()
 
     def _publish(self, result: Result, topics: set[str]) -> None:
         for topic, message in self._encode(result, topics):
-            if topic != "/tf" or self._robot_input.may_publish(message):
+            if topic == STATIC_TF:
+                self._static_outlet().publish(store.serialise(message))
+            elif topic != "/tf" or self._robot_input.may_publish(message):
                 self._outlets[topic].publish(store.serialise(message))

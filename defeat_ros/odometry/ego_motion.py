@@ -1,7 +1,8 @@
-"""The whole odometry behind one call: steps, their scale, the trajectory, and depth that agrees with them."""
+"""The whole odometry behind one call: steps, their scale, and the trajectory."""
 
 from __future__ import annotations
 
+import itertools
 from dataclasses import replace
 
 import numpy as np
@@ -9,16 +10,16 @@ import numpy as np
 from defeat_ros.data import UNKNOWN_VARIANCE, Keypoints, Motion
 from defeat_ros.errors import FrameError
 from defeat_ros.geometry import rigid
-from defeat_ros.geometry.camera import Camera, homogeneous
-from defeat_ros.odometry.depth import DepthFilter
+from defeat_ros.geometry.camera import homogeneous
 from defeat_ros.odometry.posenet import PoseNetOdometry
 from defeat_ros.odometry.refined import LONGEST_COAST, RefinedOdometry
 from defeat_ros.odometry.scale import Scale, ScaleSources
 from defeat_ros.odometry.trajectory import Trajectory
-from defeat_ros.odometry.types import PoseNet, Step, View
+from defeat_ros.odometry.types import Anchor, PoseNet, Step, View
 
 LONGEST_GAP = 3.0
 """Seconds without a frame, after which the camera may be anywhere."""
+_EPOCHS = itertools.count()
 
 
 class EgoMotion:
@@ -27,7 +28,7 @@ class EgoMotion:
     step: Step
     _odometry: RefinedOdometry | PoseNetOdometry
     scale: Scale
-    _depth: DepthFilter
+    _epoch: int
     _trajectory: Trajectory
 
     def __init__(self, method: str) -> None:
@@ -42,6 +43,8 @@ class EgoMotion:
         if previous is None or previous.camera != view.camera or elapsed > LONGEST_GAP:
             self._new_map(sources, view.stamp)
         self.step = self._odometry(view, posenet)
+        if self.step.mended or not self.step.inliers:
+            self._epoch = next(_EPOCHS)
         self._next_id = int(self.step.sightings.ids.max(initial=self._next_id - 1)) + 1
         self.scale.update(self.step, sources)
         motion = self._trajectory.advance(self.step, self.scale, elapsed, input_focal)
@@ -59,11 +62,12 @@ class EgoMotion:
             pose = motion.start_from_camera @ rigid.from_step(motion.twist * elapsed * (elapsed <= LONGEST_COAST))
             self._trajectory = Trajectory(pose, np.diag([UNKNOWN_VARIANCE] * 3 + [1.0] * 3))
         self._odometry = RefinedOdometry(self._next_id) if self._method == "refined" else PoseNetOdometry()
-        self.scale, self._depth = Scale(sources.name), DepthFilter()
+        self.scale, self._epoch = Scale(sources.name), next(_EPOCHS)
 
-    def depth(self, nearness: np.ndarray, rgb: np.ndarray, camera: Camera) -> np.ndarray:
-        """DispNet's inverse depth of the latest frame, as depth in the trajectory's unit."""
-        return self._depth(nearness, rgb, camera, self.step) * np.float32(self.scale.unit)
+    @property
+    def anchor(self) -> Anchor:
+        """Of the latest frame."""
+        return Anchor(self.step, self._epoch, self.scale.unit, self.scale.deviation)
 
     def locate(self, keypoints: Keypoints) -> Keypoints:
         """The latest frame's keypoints, with their tracks, and their positions where parallax has measured them."""

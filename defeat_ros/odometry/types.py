@@ -102,3 +102,16 @@ class Step:
     inliers: int = 0
     reprojection_error: float = float("nan")
     """The median over the inliers, in radians."""
+
+
+@dataclass(frozen=True)
+class Anchor:
+    """What ties one frame's depth to the trajectory."""
+
+    step: Step
+    epoch: int
+    """The depths of frames with the same epoch may be compared through their poses."""
+    unit: float
+    """The trajectory's units in one of the map's."""
+    scale_deviation: float
+    """Relative."""

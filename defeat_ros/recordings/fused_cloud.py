@@ -68,7 +68,7 @@ def cloud_file(path: Path) -> Iterator[Callable[[Result], None]]:
         motion, depth = result.motion, result.depth
         if not (motion and depth and motion.is_mappable):
             return
-        values, unit = np.where(np.isfinite(depth.values), depth.values, np.nan), "metres" if motion.metric else "none"
+        values, unit = np.where(depth.certain, depth.values, np.nan), "metres" if motion.metric else "none"
         if np.isnan(values).all():
             return
         median = float(np.nanmedian(values))

@@ -17,7 +17,7 @@ from defeat_ros.geometry.frame_tree import FrameTree
 from defeat_ros.geometry.images import size_of
 from defeat_ros.messages.calibration import decode_camera
 from defeat_ros.messages.clouds import decode_keypoints
-from defeat_ros.messages.images import decode_floats
+from defeat_ros.messages.images import decode_floats, decode_labels
 from defeat_ros.messages.outputs import TOPICS
 from defeat_ros.messages.poses import decode_pose
 from defeat_ros.messages.store import Message, stamp_of
@@ -28,10 +28,14 @@ _READ = (
     "odom",
     "keypoints",
     "features/image",
-    *(f"{prefix}depth/{name}" for prefix in ("", "relative_") for name in ("image", "camera_info")),
+    *(
+        f"{prefix}depth/{name}"
+        for prefix in ("", "relative_")
+        for name in ("image", "camera_info", "deviation", "labels")
+    ),
 )
-_LAG = 10
-"""Frames that may be incomplete at once, since topics are recorded in no fixed order."""
+_LAG = 60
+"""Frames that may be incomplete at once, since topics are recorded in no fixed order and depth comes late."""
 
 
 class _Scale(NamedTuple):
@@ -93,7 +97,15 @@ def _depth(found: dict[str, Message]) -> Depth | None:
             values = decode_floats(found[f"{prefix}/image"])[..., 0]
             camera = decode_camera(found[f"{prefix}/camera_info"], size_of(values), rectified=True)
             if camera:
-                return Depth(values, np.zeros((*values.shape, 3), np.uint8), camera, prefix == "depth")
+                deviation, labels = found.get(f"{prefix}/deviation"), found.get(f"{prefix}/labels")
+                return Depth(
+                    values,
+                    np.zeros((*values.shape, 3), np.uint8),
+                    camera,
+                    prefix == "depth",
+                    deviation and decode_floats(deviation)[..., 0],
+                    labels and decode_labels(labels),
+                )
     return None
 
 

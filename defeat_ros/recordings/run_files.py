@@ -15,7 +15,7 @@ from defeat_ros.errors import SettingsError
 from defeat_ros.geometry import rigid
 from defeat_ros.messages import store
 from defeat_ros.messages.diagnostics import Health
-from defeat_ros.messages.outputs import NAMESPACE, TOPICS, Encoder
+from defeat_ros.messages.outputs import NAMESPACE, STATIC_TF, TOPICS, Encoder
 from defeat_ros.pictures import pack
 from defeat_ros.pipeline import Perception
 from defeat_ros.previews import draw_all
@@ -25,12 +25,12 @@ from defeat_ros.trail import Trail
 
 log = logging.getLogger(__name__)
 _LEAP = 3600 * 10**9
-_STATIC_TF, _DIAGNOSTICS = "/tf_static", "/diagnostics"
+_DIAGNOSTICS = "/diagnostics"
 
 
 def chosen_topics(names: Iterable[str]) -> set[str]:
     """The topics that `--only` names, with or without our namespace, as `TOPICS` spells them."""
-    known = {topic.lstrip("/"): topic for topic in (*TOPICS, _STATIC_TF, _DIAGNOSTICS)}
+    known = {topic.lstrip("/"): topic for topic in (*TOPICS, STATIC_TF, _DIAGNOSTICS)}
     chosen = set()
     for name in names:
         short = name.strip("/").removeprefix(f"{NAMESPACE.lstrip('/')}/")
@@ -64,7 +64,7 @@ def run_files(
     folder: Path, recording: Recording, perception: Perception, only: Collection[str] = ()
 ) -> Iterator[Callable[[Result | Failure], None]]:
     """Gives a function to call with each frame's outcome. The bag gets the topics in `only`, or else all."""
-    topics, written = only or {*TOPICS, _STATIC_TF, _DIAGNOSTICS}, set[str]()
+    topics, written = only or {*TOPICS, STATIC_TF, _DIAGNOSTICS}, set[str]()
     encode = Encoder(perception.settings, recording.robot.frames)
     health = Health(f"{NAMESPACE}/perception", perception.runtime.description)
     trail, shown = Trail[np.ndarray](), list[Result]()
@@ -80,7 +80,7 @@ def run_files(
         stamp, first = result.frame.stamp, not (health.processed or health.failed)
         latest, previous = stamp if first else _time_of_recording(stamp, previous, latest), stamp
         if first and recording.static_transforms:
-            record(_STATIC_TF, store.make(store.TF, recording.static_transforms))
+            record(STATIC_TF, store.make(store.TF, recording.static_transforms))
         health.forget_fault()
         for _ in range(recording.skipped - skipped):
             health.fail(f"a frame was skipped: {recording.fault}")
@@ -91,6 +91,8 @@ def run_files(
             for topic, message in encode(result, topics):
                 record(topic, message)
             health.record(result, sum(result.seconds.values()))
+            if result.depth:
+                health.record_depth()
             if result.motion:
                 trajectory.write(tum_line(stamp, result.motion.start_from_camera))
                 trail.add(result.motion.start_from_camera[:3, 3])

@@ -8,8 +8,10 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-OTHER, GROUND, SKY, CAN_MOVE = range(4)
-"""Labels. Ground is floor, rugs, road, pavement and lawn. People, cyclists, vehicles and animals can move."""
+from defeat_ros.depth.labels import Label
+
+OTHER, GROUND, SKY, CAN_MOVE = map(int, Label)
+"""As plain numbers, which compiled code can take."""
 
 Colour = Sequence[float] | np.ndarray
 """Red, green and blue in 0..255, gamma-encoded."""

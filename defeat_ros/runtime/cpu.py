@@ -75,7 +75,12 @@ class CpuRuntime(Runtime):
         return run
 
 
+def compile_onnx(path: Path) -> openvino.CompiledModel:
+    """In fp32."""
+    return openvino.Core().compile_model(path, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+
+
 def run_onnx(path: Path, inputs: dict[str, np.ndarray]) -> list[np.ndarray]:
-    """An ONNX file's outputs, in fp32. Inputs that it does not have are left out."""
-    compiled = openvino.Core().compile_model(path, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+    """An ONNX file's outputs. Inputs that it does not have are left out."""
+    compiled = compile_onnx(path)
     return list(compiled({each.any_name: inputs[each.any_name] for each in compiled.inputs}).to_tuple())

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import cv2
 import numpy as np
 
@@ -10,6 +12,18 @@ from defeat_ros.geometry.images import sample
 
 _FLOW_NOISE = 0.3
 """Pixels, where the texture is good."""
+
+
+class Triangulated(NamedTuple):
+    """(H, W) maps of one view."""
+
+    nearness: np.ndarray
+    deviation: np.ndarray
+    """Of the nearness; infinite where the other view does not see the pixel."""
+    landed: np.ndarray
+    """(H, W, 2): where the flow leads."""
+    off_line: np.ndarray
+    """Pixels by which that misses the epipolar line."""
 
 
 def _projection(camera: Camera, other_from_this: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -28,10 +42,8 @@ def landing(camera: Camera, other_from_this: np.ndarray, nearness: np.ndarray) -
 
 def triangulate(
     grey: np.ndarray, other: np.ndarray, camera: Camera, other_from_this: np.ndarray, guess: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each pixel's nearness, its deviation, and where it lands. `other` is first warped by the guessed nearness,
-    which leaves little flow to find.
-    """
+) -> Triangulated:
+    """`other` is first warped by the guessed nearness, which leaves little flow to find."""
     guessed, depth_ratio = landing(camera, other_from_this, guess)
     flow = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
     flow.setFinestScale(0)
@@ -52,4 +64,5 @@ def triangulate(
     difference = ours - sample(other, landed)
     mismatch = np.maximum(cv2.blur(difference**2, (5, 5)) - cv2.blur(difference, (5, 5)) ** 2, 0)
     noise = np.sqrt(_FLOW_NOISE**2 + off_line**2 + (mismatch + 1) / (cv2.blur(slope**2, (5, 5)) + 1e-3) / 2)
-    return nearness, np.where(camera.contains(landed, 1), noise * depth_ratio / length, np.inf), landed
+    deviation = np.where(camera.contains(landed, 1), noise * depth_ratio / length, np.inf)
+    return Triangulated(nearness, deviation, landed, np.abs(off_line))

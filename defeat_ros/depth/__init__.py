@@ -1,0 +1,1 @@
+"""From a depth network's answer to what is published: fusion with parallax, the ground, and obstacles."""

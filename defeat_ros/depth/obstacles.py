@@ -1,0 +1,123 @@
+"""What a robot must not drive into: the ground's plane, the points that stand on it, and a scan of them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from defeat_ros.data import Depth
+from defeat_ros.depth.labels import Label
+from defeat_ros.geometry.camera import Camera, ray_grid
+from defeat_ros.odometry.mount import Stance
+
+UPRIGHT = Stance(np.array([0.0, 1, 0]), 0.0)
+"""A level camera at an unknown height."""
+_LEAST_GROUND = 0.01
+"""The share of the view from which a plane is fitted."""
+_FIT_POINTS, _FIT_ROUNDS, _FIT_TOLERANCE = 1500, 5, 0.03
+_MOST_TILT = np.radians(60)
+"""From the down that is assumed. Without TF, a camera may look this far down."""
+_LEAST_HEIGHT = 0.6
+"""A plane at under this share of the camera's known height is a table, not the floor."""
+_CLEARANCE = 0.03, 0.01
+"""Metres, and metres for each metre of depth, that a point must rise above the ground."""
+_GROUND_CLEARANCE = 0.12, 0.05
+"""The same for a point that looks like ground, as on a ramp or a kerb."""
+SCAN_STEP = np.radians(0.5)
+_LEAST_RETURNS = 2
+"""A beam ends at its second nearest point, so that one stray pixel stops no robot."""
+
+
+@dataclass(frozen=True)
+class Obstacles:
+    """(h, w) maps over every `stride`-th row and column of a depth."""
+
+    points: np.ndarray
+    """(h, w, 3) in the optical frame; NaN where there is no finite depth."""
+    certain: np.ndarray
+    """Which are certain enough to act on."""
+    standing: np.ndarray
+    """Which are not ground, certain or not."""
+    ground: Stance
+    """As it is seen, or else as it is mounted."""
+
+    @property
+    def marked(self) -> np.ndarray:
+        return self.standing & self.certain
+
+
+def find_obstacles(depth: Depth, stance: Stance, stride: int) -> Obstacles:
+    """`depth` is in metres."""
+    every = np.s_[::stride, ::stride]
+    values, rays = depth.values[every], ray_grid(depth.camera)[every]
+    values = np.where(np.isfinite(values), values, np.float32("nan"))
+    certain, labels = depth.certain[every], np.zeros(values.shape) if depth.labels is None else depth.labels[every]
+    points, looks_like_ground = rays * values[..., None], labels == Label.GROUND
+    candidates = may_be_ground(depth, stance, stride) & certain
+    ground = fit_ground(points[candidates], stance) if candidates.mean() > _LEAST_GROUND else stance
+    standing = np.isfinite(values) & ~looks_like_ground
+    if ground.height:
+        elevation = ground.height - points @ ground.down.astype(np.float32)
+        clearance = np.where(
+            looks_like_ground,
+            _GROUND_CLEARANCE[0] + _GROUND_CLEARANCE[1] * values,
+            _CLEARANCE[0] + _CLEARANCE[1] * values,
+        )
+        standing = (elevation > clearance) | (standing & (labels == Label.CAN_MOVE))
+    return Obstacles(points, certain, standing, ground)
+
+
+def may_be_ground(depth: Depth, stance: Stance, stride: int) -> np.ndarray:
+    """Without labels, the lowest third of the view."""
+    if depth.labels is not None:
+        return depth.labels[::stride, ::stride] == np.uint8(Label.GROUND)
+    drop = ray_grid(depth.camera)[::stride, ::stride] @ stance.down
+    return drop > np.quantile(drop[::4, ::4], 2 / 3)
+
+
+def fit_ground(points: np.ndarray, stance: Stance) -> Stance:
+    """The plane m · point = 1 through most of (N, 3) points; `stance` if that is too steep to be the ground."""
+    points = points[:: len(points) // _FIT_POINTS + 1].astype(float)
+    trust = 1 / points[:, 2]
+    for _ in range(_FIT_ROUNDS):
+        plane = np.linalg.lstsq(points * trust[:, None], trust, rcond=None)[0]
+        trust = 1 / points[:, 2] / np.hypot(1, (points @ plane - 1) / _FIT_TOLERANCE)
+    height = 1 / float(np.linalg.norm(plane))
+    if plane @ stance.down * height < np.cos(_MOST_TILT):
+        return stance
+    return Stance(plane * height, height if height > _LEAST_HEIGHT * stance.height else stance.height)
+
+
+def camera_from_scan(stance: Stance) -> np.ndarray:
+    """3x3: a level frame at the camera, with x along its view and z up."""
+    ahead = np.array([0.0, 0, 1]) if abs(stance.down[2]) < 0.99 else np.array([0, -stance.down[2], 0])
+    left = np.cross(ahead, stance.down)
+    left /= np.linalg.norm(left)
+    return np.column_stack([np.cross(stance.down, left), left, -stance.down])
+
+
+def scan(obstacles: Obstacles, camera: Camera, stance: Stance, most_height: float) -> tuple[float, np.ndarray]:
+    """The first beam's bearing, and each beam's range in the frame of `camera_from_scan`.
+
+    A beam is +Inf if it is clear, and NaN if nothing certain is known along it.
+    """
+    axes = camera_from_scan(stance)
+    corners = ray_grid(camera)[[0, 0, -1, -1], [0, -1, 0, -1]] @ axes
+    bearings = np.arctan2(corners[:, 1], corners[:, 0]) / SCAN_STEP
+    first, last = (round(bearings.min()), round(bearings.max())) if corners[:, 0].min() > 0 else (-360, 360)
+
+    ground, points = obstacles.ground, obstacles.points
+    in_the_way = obstacles.standing & (ground.height - points @ ground.down.astype(np.float32) < most_height)
+    x, y, _ = np.moveaxis(points @ camera_from_scan(ground).astype(np.float32), -1, 0)
+    beams = np.clip(np.rint(np.nan_to_num(np.arctan2(y, x)) / SCAN_STEP).astype(int), first, last) - first
+
+    ranges = np.full(last - first + 1, np.nan, np.float32)
+    ranges[beams[obstacles.certain]] = np.inf
+    ranges[beams[in_the_way]] = np.nan
+    hits = in_the_way & obstacles.certain
+    distances, beams = np.hypot(x[hits], y[hits]), beams[hits]
+    order = np.lexsort([distances, beams])
+    hit, starts, counts = np.unique(beams[order], return_index=True, return_counts=True)
+    ranges[hit] = distances[order][starts + np.minimum(counts, _LEAST_RETURNS) - 1]
+    return first * SCAN_STEP, ranges

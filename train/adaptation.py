@@ -1,0 +1,86 @@
+"""Adapting a depth network to a user's clips without making it worse elsewhere."""
+
+from __future__ import annotations
+
+import itertools
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from tqdm import tqdm
+
+from defeat_ros.errors import InputError
+from defeat_ros.networks.depth_net import DepthNet
+from defeat_ros.rendering.stills import stills
+from defeat_ros.runtime import create_runtime
+from defeat_ros.settings import Settings
+
+from . import bank
+from .clips import Clip, clips_in
+from .depth_task import DepthTask
+from .examples import ANY_LABEL, Example, in_other_light, plain_view, random_view
+from .teaching import Teacher, completed, from_clip
+
+_BANKS = "banks"
+_TIME_SHARE = 0.35
+"""Of the time that is left, the most that making examples may take."""
+_LEAST_FRAMES, _MOST_FRAMES, _HELD_OUT_FRAMES = 8, 3000, 16
+_VIEWS = 2
+_FRAMES_A_REPLAY = 2
+_REPLAY_SHARE = 0.25
+"""Of the batches: these show rendered places, where the network must go on answering as it did."""
+_RATE = 3e-4
+_NIGHT_SHARE = 0.05
+
+
+def _frames(clips: list[Clip], held_out: bool, rng: np.random.Generator) -> list[tuple[Clip, int]]:
+    """In random order, with those first that have sensed depth."""
+    frames = [(clip, frame) for clip in clips for frame in clip.frames(held_out).tolist()]
+    shuffled = [frames[index] for index in rng.permutation(len(frames))]
+    return sorted(shuffled, key=lambda each: not each[0].depth_file(each[1]).exists())
+
+
+def _replays(teacher: Teacher, seed: int) -> Iterator[Example]:
+    for still in itertools.chain.from_iterable(zip(stills(seed, True), stills(seed, False), strict=True)):
+        nothing, unlabelled = np.zeros_like(still.depth), np.full_like(still.labels, ANY_LABEL)
+        yield completed(Example.exact(still.rgb, still.camera, nothing, unlabelled, False), teacher, 1.0)
+
+
+def make_banks(folder: Path, net: DepthNet, settings: Settings, end: float, seed: int) -> None:
+    """Of the clips in `folder`, taught by `net` as it is. `end` is the monotonic time at which training must end."""
+    if (folder / _BANKS).exists():
+        return
+    deadline = time.monotonic() + _TIME_SHARE * (end - time.monotonic())
+    clips, rng, growing = clips_in(folder), np.random.default_rng(seed), folder / f"{_BANKS}.partial"
+    runtime = create_runtime(settings.device, settings.precision)
+    teacher, write = Teacher(net, runtime), bank.Writer(net, runtime)
+    # With the cameras' own shapes alone, no more graphs are compiled.
+    sizes = list(dict.fromkeys(net.input_size(clip.camera.size) for clip in clips))
+
+    for number, (clip, frame) in enumerate(_frames(clips, True, rng)[:_HELD_OUT_FRAMES]):
+        if example := from_clip(clip, frame, teacher):
+            write(growing / "held_out", f"{number}", plain_view(example, net.input_size(clip.camera.size)), rng)
+    replays = _replays(teacher, seed)
+    frames = _frames(clips, False, rng)[:_MOST_FRAMES]
+    for number, (clip, frame) in enumerate(tqdm(frames, "Measuring depth", leave=False, disable=None)):
+        if time.monotonic() > deadline and number >= _LEAST_FRAMES:
+            break
+        if example := from_clip(clip, frame, teacher):
+            for view in range(_VIEWS):
+                seen = random_view(example, net.input_size(clip.camera.size), rng, most_zoom=1.2)
+                write(growing / "own", f"{number}_{view}", in_other_light(seen, rng, _NIGHT_SHARE), rng)
+        if number % _FRAMES_A_REPLAY == 0:
+            write(growing / "replay", f"{number}", random_view(next(replays), sizes[number % len(sizes)], rng), rng)
+    if not ((growing / "own").exists() and (growing / "held_out").exists()):
+        raise InputError("parallax has measured too few still points to learn depth from: record a richer scene")
+    growing.rename(folder / _BANKS)
+
+
+def adaptation_task(folder: Path, net: DepthNet, batch: int) -> DepthTask:
+    banks, metric = folder / _BANKS, all(clip.metric for clip in clips_in(folder) if not clip.rendered)
+    shares = {banks / "own": 1 - _REPLAY_SHARE, banks / "replay": _REPLAY_SHARE}
+    task = DepthTask(net, shares, [banks / "held_out"], batch, _RATE, metric)
+    if metric:
+        net.decoder.scale.bias.data -= task.mean_offset(banks / "own")
+    return task

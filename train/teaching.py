@@ -1,0 +1,87 @@
+"""Examples whose gaps a teacher fills: a depth network that is already trained.
+
+Parallax reads a moving thing as far, so what can move always keeps the teacher's depth, scaled by the scene around it.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import cv2
+import numpy as np
+
+from defeat_ros.depth.labels import Label
+from defeat_ros.depth.maps import DepthMap
+from defeat_ros.depth.network import DepthStage
+from defeat_ros.depth.weighing import LEAST_LANDMARKS, Correction, Landmarks, Readings, still_pixels
+from defeat_ros.geometry.camera import Camera
+from defeat_ros.geometry.images import resize
+from defeat_ros.networks.depth_net import DepthNet
+from defeat_ros.runtime.base import Runtime
+
+from .clips import Clip
+from .examples import ANY_LABEL, Example
+from .triangulation import flow_camera, measure_nearness
+
+_TEACHER_WEIGHT = 0.2
+"""Of depth that only the teacher gives, against 1 for depth that is measured."""
+_HALF_TRUSTED = 0.15
+"""The deviation of log depth at which a reading has half that weight."""
+
+
+class Teacher:
+    def __init__(self, net: DepthNet, runtime: Runtime) -> None:
+        self._stage, self._input_size = DepthStage(net, runtime), net.input_size
+
+    def __call__(self, rgb: np.ndarray, camera: Camera) -> DepthMap:
+        """At the camera's size."""
+        size = self._input_size(camera.size)
+        return self._stage(resize(rgb, size), camera.resized(size)).resized(camera.size)
+
+
+def _allowed(taught: DepthMap) -> np.ndarray:
+    assert taught.labels is not None
+    return np.uint8(1) << taught.labels
+
+
+def completed(example: Example, teacher: Teacher, weight: float) -> Example:
+    """What the example does not say is taken from the teacher, its depth with this weight."""
+    taught, known = teacher(example.rgb, example.camera), example.weight > 0
+    if known.any():
+        taught = taught.scaled(float(np.median((example.log_depth - taught.log_depth)[known])))
+    agreed = _allowed(taught) & example.allowed
+    allowed = np.where(agreed > 0, agreed, example.allowed)
+    has_depth = ~taught.shows(Label.SKY) & (allowed != 1 << Label.SKY)
+    return replace(
+        example,
+        log_depth=np.where(known, example.log_depth, taught.log_depth),
+        weight=np.where(known, example.weight, np.float32(weight) * has_depth),
+        allowed=allowed,
+    )
+
+
+def from_clip(clip: Clip, frame: int, teacher: Teacher) -> Example | None:
+    """From the depth sensor if there is one, else from parallax. None if the frame has too few landmarks."""
+    rgb = cv2.cvtColor(clip.image(frame), cv2.COLOR_BGR2RGB)
+    if (sensed := clip.sensed_depth(frame)) is not None:
+        unlabelled = np.full(sensed.shape, ANY_LABEL, np.uint8)
+        return _masked(completed(Example.exact(rgb, clip.camera, sensed, unlabelled, True), teacher, 0.05), clip)
+
+    taught, camera, marks = teacher(rgb, clip.camera), flow_camera(clip), clip.landmarks(frame)
+    landmarks, small = Landmarks.seen_by(camera, marks[:, :2], marks[:, 2], marks[:, 3]), taught.resized(camera.size)
+    landmarks = landmarks.within(still_pixels(small))
+    if len(landmarks.pixels) < LEAST_LANDMARKS:
+        return None
+    correction = Correction(taught.scaled(landmarks.offset(small)), camera, landmarks)
+    guess = np.exp(-correction.log_depth)
+    readings = Readings.from_nearness(*measure_nearness(clip, frame, guess), guess)
+    fused = correction.with_readings(readings)
+    measured = correction.still * readings.information / (readings.information + _HALF_TRUSTED**-2)
+    weight = cv2.resize(np.maximum(measured, _TEACHER_WEIGHT), clip.camera.size) * ~taught.shows(Label.SKY)
+    return _masked(Example(rgb, clip.camera, fused.log_depth, weight, _allowed(taught), clip.metric), clip)
+
+
+def _masked(example: Example, clip: Clip) -> Example:
+    """The robot's own body teaches nothing."""
+    allowed = np.where(clip.usable, example.allowed, np.uint8(ANY_LABEL))
+    return replace(example, weight=example.weight * clip.usable, allowed=allowed)
