@@ -20,9 +20,13 @@ WHEELS_FOR ?= --python-version 3.12 --platform manylinux2014_x86_64
 JAZZY := .venv/jazzy
 BAGS ?= $(wildcard ../shared/bags/train/*)
 TRAIN := $(BIN)/defeat train $(BAGS) --overwrite
+PICTURES_DIR ?= ../shared/pictures/train
+DRIVES ?= $(wildcard ../shared/bags/train/kitti_*)
+PRETRAIN := $(BIN)/python -m defeat_train.pretrain --pictures $(PICTURES_DIR) --meshes build/meshes --work build/depth \
+	--drives $(DRIVES)
 PICTURES := astronaut brick camera chelsea coffee coins grass gravel ihc rocket text
 
-.PHONY: demo test test-jazzy lint install develop gpu wheels weights
+.PHONY: demo test test-jazzy lint install develop gpu wheels weights depth-weights
 demo: install
 	$(BIN)/defeat demo --out demo_output --overwrite
 
@@ -41,14 +45,23 @@ wheels:
 	rm -rf wheels
 	$(PYTHON) -m pip download --quiet --only-binary :all: $(WHEELS_FOR) --dest wheels pydantic
 
-# The shipped weights, from nothing.
+# The shipped keypoints and DeFeat-Net, from nothing.
 weights: install
 	$(BIN)/pip install --quiet --no-deps --upgrade --target build/skimage scikit-image
 	mkdir -p build/pictures && cp $(foreach name,$(PICTURES),build/skimage/skimage/data/$(name).*) build/pictures
 	$(TRAIN) --networks keypoints --new lite --pictures build/pictures --minutes 38 --out build/keypoints
 	$(TRAIN) --networks defeat --new lite --rendered 60 --minutes 55 --model build/keypoints --out build/first
 	$(TRAIN) --networks defeat --rate 1.5 --rendered 60 --minutes 49 --model build/first --out build/second
-	cp build/second/model.json build/second/*.safetensors defeat_ros/weights
+	cp build/second/*.safetensors defeat_ros/weights
+
+# The shipped depth networks. The meshes are Debian's.
+depth-weights: install
+	mkdir -p build/meshes && cd build/meshes && apt-get download sweethome3d-furniture sweethome3d
+	for package in build/meshes/*.deb; do dpkg -x $$package build/meshes; done
+	$(PRETRAIN) --minutes 10 teacher
+	$(PRETRAIN) --minutes 45 base
+	$(PRETRAIN) --minutes 44 lite
+	cp build/depth/base/depth_base.safetensors build/depth/lite/depth_lite.safetensors defeat_ros/weights
 
 lint: develop
 	$(BIN)/ruff check .

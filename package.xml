@@ -2,7 +2,7 @@
 <?xml-model href="http://download.ros.org/schema/package_format3.xsd" schematypens="http://www.w3.org/2001/XMLSchema"?>
 <package format="3">
   <name>defeat_ros</name>
-  <version>0.2.0</version>
+  <version>0.3.0</version>
   <description>Monocular perception: DISK keypoints, DeFeat-Net depth and dense features, and ego-motion.</description>
   <maintainer email="maintainers@defeat-ros.example">The defeat_ros maintainers</maintainer>
   <license>Apache-2.0</license>

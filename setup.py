@@ -14,7 +14,7 @@ DEPTH = ["transformers>=4.56"]
 
 setup(
     name="defeat_ros",
-    version="0.2.0",
+    version="0.3.0",
     description="Monocular perception for ROS 2: DISK keypoints, DeFeat-Net depth and dense features, and ego-motion.",
     license="Apache-2.0",
     python_requires=">=3.10",

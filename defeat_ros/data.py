@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from defeat_ros.depth.labels import Label
 from defeat_ros.geometry.camera import Camera, Size
 
 
@@ -64,8 +65,8 @@ class Keypoints:
         return len(self.xy)
 
 
-MOST_DEVIATION = 0.35
-"""A share of the depth. A pixel that is less certain than this stays out of the clouds and the scan."""
+_MOST_DEVIATION, _MOST_FOR_MOVERS = 0.35, 0.6
+"""Shares of the depth. A less certain pixel stays out of the clouds; but better a person misplaced than missed."""
 _LEAST_SIGHT = 0.05
 """The share of the view that must be certain, or the robot is blind."""
 
@@ -86,6 +87,8 @@ class Depth:
     """(h, w) uint8: 0 other, 1 ground, 2 sky, 3 can move. None from a model without a depth network."""
     scale_deviation: float = 0.0
     """The relative part of `deviation` that all pixels share, through the source of metres."""
+    fault: str = ""
+    """Why it is not in metres, although the odometry is."""
 
     @functools.cached_property
     def certain(self) -> np.ndarray:
@@ -93,7 +96,11 @@ class Depth:
         finite = np.isfinite(self.values)
         if self.deviation is None:
             return finite
-        return finite & (self.deviation <= math.hypot(MOST_DEVIATION, self.scale_deviation) * self.values)
+        usual, for_movers = (math.hypot(each, self.scale_deviation) for each in (_MOST_DEVIATION, _MOST_FOR_MOVERS))
+        within = self.deviation <= usual * self.values
+        if self.labels is not None:
+            within |= (self.labels == np.uint8(Label.CAN_MOVE)) & (self.deviation <= for_movers * self.values)
+        return finite & within
 
     @property
     def is_blind(self) -> bool:

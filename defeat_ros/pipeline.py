@@ -74,7 +74,7 @@ class Perception:
         self._depth = DepthEstimator(self.model.depth_net, settings.depth.network, self.runtime)
         self._observer = Observer(self.model.net, keypoint_net, self._depth, self.runtime)
         self._mask = to_grey(read_picture(Path(settings.camera.mask))) if settings.camera.mask else None
-        self.layout = functools.lru_cache(maxsize=2)(self._lay_out)
+        self._layout = functools.lru_cache(maxsize=2)(self._lay_out)
         self._pools = ThreadpoolController()
         self._prepared: tuple[Camera | None, Size, int, Output] | None = None
         self.reset()
@@ -138,7 +138,7 @@ class Perception:
 
         `apart` prepares for `track` and `depth`. False if the latest call did so already.
         """
-        layout = self._layout_of(frame)
+        layout = self.layout_of(frame)
         if (kind := (frame.camera, frame.size, layout.turns, wanted)) == self._prepared:
             return False
         self._observer.prepare(possible := _possible(wanted, frame), layout, self.settings)
@@ -163,14 +163,14 @@ class Perception:
         )
 
     def _model_gives_metres(self, frame: Frame, turns: int) -> bool:
-        """Training takes pictures as they come, so its metres do not hold for a turned view."""
+        """A card does not say which way up its camera was mounted, so its metres hold only for an upright one."""
         is_as_trained = turns == 0 and np.isfinite(frame.focal_deviation)
         return bool(frame.camera and is_as_trained and self.model.card.is_metric_for(frame.camera))
 
-    def _layout_of(self, frame: Frame) -> Layout:
+    def layout_of(self, frame: Frame) -> Layout:
         check_rgb(frame.rgb)
         down = camera_stance(self.robot.frames, frame.frame_id, self.settings).down
-        return self.layout(frame.camera, frame.size, upright_turns(down))
+        return self._layout(frame.camera, frame.size, upright_turns(down))
 
     def _lay_out(self, camera: Camera | None, size: Size, turns: int = 0) -> Layout:
         if camera and camera.size != size:
@@ -186,7 +186,7 @@ class Perception:
     def _observe(
         self, frame: Frame, wanted: Output, keypoints: Keypoints | None = None, with_depth: bool = True
     ) -> Observation:
-        layout = self._layout_of(frame)
+        layout = self.layout_of(frame)
         return self._observer(frame, _possible(wanted, frame), layout, self.settings, keypoints, with_depth)
 
     def _conclude(self, seen: Observation) -> Result:
@@ -257,6 +257,7 @@ class Perception:
             layout,
             estimate.nearness,
             anchor=self.ego_motion.anchor if motion else None,
+            stance=camera_stance(self.robot.frames, frame.frame_id, self.settings),
             metric=motion.metric if motion else self._model_gives_metres(frame, layout.turns),
             blind=seen.blank or (motion is not None and motion.state is State.LOST),
             max_range=self.settings.depth.max_range,

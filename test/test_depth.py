@@ -15,6 +15,7 @@ from defeat_ros.evaluation.depth import score_depth
 from defeat_ros.geometry import rigid
 from defeat_ros.geometry.camera import Camera, ray_grid
 from defeat_ros.geometry.frame_tree import FrameTree
+from defeat_ros.messages.diagnostics import Health
 from defeat_ros.messages.outputs import Encoder
 from defeat_ros.messages.poses import decode_link
 from defeat_ros.networks.model import load_keypoint_net, load_model
@@ -118,6 +119,14 @@ def test_the_scan_is_level_and_ends_at_what_stands(pitch, labelled):
     assert np.nanmax(np.abs(ahead[on_post] - 2)) < 0.03 and np.nanmax(np.abs(ahead[on_wall] - 4)) < 0.03
 
 
+def test_a_beam_is_clear_only_if_the_view_reaches_beyond_range():
+    depth = room()
+    wall = depth.values >= 4
+    for unseen, check in ((np.inf, np.isposinf), (np.nan, np.isnan)):
+        ranges = published(replace(depth, values=np.where(wall, np.float32(unseen), depth.values)))["scan"].ranges
+        assert check(ranges[5 : len(ranges) // 2]).all()
+
+
 def test_an_uncertain_thing_is_neither_marked_nor_cleared():
     depth = room()
     on_post = (depth.labels == Label.OTHER) & (depth.values < 3)
@@ -135,6 +144,15 @@ def test_a_blind_robot_sends_no_cloud_and_no_scan(perceive, shots):
     blind = perception(replace(shots[5].frame, rgb=np.zeros_like(shots[5].frame.rgb)))
     assert acted_on < dict(encode(seeing)).keys() and dict(encode(seeing))["depth/labels"].encoding == "mono8"
     assert "depth/image" in dict(encode(blind)) and not acted_on & dict(encode(blind)).keys()
+
+
+@pytest.mark.parametrize("factor", [0.25, 1.0, 2.0])
+def test_metres_that_the_ground_contradicts_are_withdrawn(perceive, shots, factor):
+    perception = perceive(scale__camera_height=1.65)
+    job = [perception.track(shot.frame, Output.ALL) for shot in shots[:5]][-1][1]
+    depth = perception.depth(replace(job, anchor=replace(job.anchor, unit=factor * job.anchor.unit)))
+    (health := Health("node", "cpu")).record_depth(depth)
+    assert depth.metric == (factor == 1) and ("1.65 m below" in health.summary()[1]) == (factor != 1)
 
 
 def test_without_metres_there_are_no_obstacles():

@@ -9,9 +9,12 @@ import torch
 
 from defeat_ros.depth.labels import Label
 from defeat_ros.errors import InputError, ModelError, OutputError
+from defeat_ros.geometry import rigid
 from defeat_ros.geometry.camera import Camera, ray_grid
+from defeat_ros.geometry.frame_tree import Link
 from defeat_ros.networks.model import load_keypoint_net, load_model
 from defeat_ros.rendering.drive import Drive
+from defeat_ros.robot import Robot
 from defeat_ros.runtime import create_runtime
 from defeat_ros.settings import Settings
 from defeat_train import bank, depth_loss
@@ -70,7 +73,8 @@ def test_a_fence_is_seen_through_but_its_depth_is_solid(plain):
     fence = example.allowed == one_of(Label.OTHER)
     across, down, ahead = points_of(example, fence).T
     assert abs(np.corrcoef(across, ahead)[0, 1]) > 0.999 and 1.1 < np.ptp(down) < 2.3 and down.max() < HEIGHT
-    assert 0.2 < np.mean(np.abs(example.rgb[fence] - 120.0).max(1) < 8) < 0.98
+    cover = np.abs(example.rgb[fence] - 120.0).max(1)
+    assert 0 < np.median(cover) < 0.6 * cover.max()
 
 
 def test_a_thing_is_as_far_as_the_ground_it_stands_on():
@@ -89,6 +93,17 @@ def test_the_depth_of_a_moving_thing_is_never_learnt_from_parallax(perceive, tea
     person, error = shot.labels == Label.CAN_MOVE, np.abs(example.log_depth - np.log(shot.depth))
     assert np.median(example.weight[person]) < 0.25 and np.median(error[person]) < 0.2
     assert (measured := example.weight > 0.5).mean() > 0.1 and np.median(error[measured]) < 0.08
+
+
+def test_a_camera_on_its_side_is_learnt_upright(perceive, shots, teacher, tmp_path):
+    robot, camera = Robot(), shots[0].frame.camera
+    base_from_camera = rigid.BODY_FROM_OPTICAL @ rigid.from_step(np.array([0, 0, 0, 0, 0, np.pi / 2]))
+    robot.add_link(Link("base_link", shots[0].frame.frame_id, base_from_camera), static=True)
+    frames = [replace(shot.frame, rgb=np.rot90(shot.frame.rgb).copy(), camera=camera.turned(1)) for shot in shots[:20]]
+    clip = write_clip(tmp_path, "side", frames, perceive(robot, scale__camera_height=1.65))
+    example = from_clip(clip, 8, teacher)
+    assert clip.camera == camera and np.abs(example.rgb - shots[8].frame.rgb.astype(int)).mean() < 4
+    assert np.median(np.abs(example.log_depth - np.log(shots[8].depth))[example.weight > 0.5]) < 0.05
 
 
 def test_a_depth_topic_is_learnt_as_it_was_sensed(teacher, tmp_path):

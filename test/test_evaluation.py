@@ -107,7 +107,7 @@ def test_a_recording_of_the_outputs_scores_as_the_run_did(defeat, drive_bag, tmp
     defeat("eval", drive_bag, "--recorded", tmp_path / "run/bag", "--out", tmp_path / "recorded")
     run, recorded = (json.loads((tmp_path / name / "metrics.json").read_text()) for name in ("run", "recorded"))
     assert run["trajectory"]["alignment"] == "SE(3)" and "SE(3)" in printed and run["trajectory"]["ate_m"] < 0.2
-    assert set(run["latency_ms"]) == {"prepare", "keypoints", "defeat", "odometry", "depth", "total"}
+    assert set(run["latency_ms"]) == {"prepare", "keypoints", "defeat", "odometry", "depth_network", "depth", "total"}
     for group in ("trajectory", "features", "keypoints", "twist_within_two_deviations_percent"):
         assert recorded[group] == pytest.approx(run[group], abs=1e-4)
     assert recorded["depth"]["metric"] == pytest.approx(run["depth"]["metric"], abs=1e-4)

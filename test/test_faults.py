@@ -114,7 +114,7 @@ def test_a_network_that_fails_costs_that_frame(defeat, drive_bag, tmp_path, monk
     ].message
 
 
-@pytest.mark.parametrize("call", [4, 5], ids=["DISK", "DeFeat-Net"])
+@pytest.mark.parametrize("call", [6, 7, 8], ids=["DISK", "DeFeat-Net", "depth network"])
 def test_a_nan_from_a_network_is_never_published(perceive, shots, monkeypatch, call):
     from defeat_ros.runtime.cpu import CpuRuntime
 

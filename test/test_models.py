@@ -31,10 +31,6 @@ def test_the_default_is_base_with_depth_of_at_least_480_pixels(base_model):
     assert model.card.depth_architecture == "base" and model.depth_net.input_size((320, 240)) == (512, 384)
 
 
-def test_the_shipped_weights_fit_in_20_mb():
-    assert sum(each.stat().st_size for each in SHIPPED.iterdir()) <= 20_000_000
-
-
 def test_with_a_hub_that_never_answers_the_default_is_lite(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         hub_here = {"HF_HOME": str(tmp_path), "HF_ENDPOINT": f"http://127.0.0.1:{silent.getsockname()[1]}"}

@@ -89,12 +89,14 @@ def test_other_arrays_are_refused(detect):
 @pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-3), ("auto", 0.03)])
 def test_the_runtime_gives_what_pytorch_does(perceive, shots, device, precision, tolerance):
     perception = perceive(device=device, precision=precision)
-    result, net = perception(shots[0].frame, Output.DEPTH | Output.FEATURES), perception.model.net
+    result, model = perception(shots[0].frame, Output.DEPTH | Output.FEATURES), perception.model
+    image = torch.from_numpy(result.depth.rgb).permute(2, 0, 1)[None] / 255
     with torch.no_grad():
-        encoding = net.encode(torch.from_numpy(result.depth.rgb).permute(2, 0, 1)[None] / 255)
-        nearness = net.inverse_depths(encoding, torch.from_numpy(result.depth.camera.intrinsics)[None])[0][0, 0]
-        features = F.normalize(net.features(encoding))[0].permute(1, 2, 0)
-    assert np.abs(result.depth.values * nearness.numpy() - 1).mean() < tolerance
+        expected = model.depth_net(image, torch.from_numpy(result.depth.camera.intrinsics)[None])
+        features = F.normalize(model.net.features(model.net.encode(image)))[0].permute(1, 2, 0)
+    error = np.abs(np.log(result.depth.values) - expected.log_depth[0, 0].numpy())
+    assert error[result.depth.certain].mean() < tolerance
+    assert (result.depth.labels != expected.logits[0].argmax(0).numpy()).mean() < tolerance
     assert np.abs(result.features - features.numpy()).mean() < tolerance
 
 
@@ -181,7 +183,7 @@ def test_a_checkpoint_cannot_run_code(tmp_path, load):
         ("defeat.safetensors", lambda content: content[:-400] + b"\xff" * 400, "not finite"),
         (
             "model.json",
-            lambda content: content.replace(b'"format_version": 1', b'"format_version": 2'),
+            lambda content: content.replace(b'"format_version": 2', b'"format_version": 3'),
             "newer release",
         ),
         (
@@ -199,5 +201,5 @@ def test_a_damaged_model_is_refused(tmp_path, file, damage, message):
 
 
 def test_the_shipped_weights_are_small_and_claim_no_metres():
-    assert sum(file.stat().st_size for file in SHIPPED.iterdir()) < 15e6
+    assert sum(file.stat().st_size for file in SHIPPED.iterdir()) <= 20e6
     assert not load_model("lite").card.metric

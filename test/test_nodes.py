@@ -181,7 +181,7 @@ def test_a_frozen_subscriber_does_not_stall_perception(peer, shots):
 
 
 def test_a_worker_that_dies_ends_the_node():
-    program = "from defeat_ros.nodes import main, stage; stage.Stage._work = id; exit(main.keypoints())"
+    program = "from defeat_ros.nodes import main, worker; worker.Worker._run = id; exit(main.keypoints())"
     ended = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, timeout=60)
     assert ended.returncode == 1 and "worker thread has died" in ended.stderr
 

@@ -16,6 +16,7 @@ from defeat_ros.rendering.sensor import by_night
 from defeat_ros.settings import Settings
 
 HEIGHT = "--set", "scale.camera_height=1.65"
+POSE = "--only", "odom"
 
 
 @pytest.fixture
@@ -27,11 +28,12 @@ def evaluate(shared, defeat, tmp_path):
     return run
 
 
-def test_every_output_of_every_frame_and_the_depth(evaluate, tmp_path):
+def test_every_output_of_every_frame_and_the_depth(base_model, evaluate, tmp_path):
     metrics = evaluate("test/kitti_raw_0013")
-    assert metrics["depth"]["crop"] == "Garg" and metrics["depth"]["median_scaled"]["abs_rel"] <= 0.15
+    assert metrics["depth"]["crop"] == "Garg" and metrics["depth"]["median_scaled"]["abs_rel"] <= 0.095
+    assert 88 <= metrics["depth"]["median_scaled"]["within_two_deviations_percent"] <= 99
     assert metrics["features"]["auc_global"] >= 99 and metrics["features"]["auc_local"] >= 90
-    depth = [f"relative_depth/{name}" for name in ("image", "camera_info", "color", "points")]
+    depth = [f"relative_depth/{name}" for name in ("image", "deviation", "labels", "camera_info", "color", "points")]
     previews = [f"preview/{name}" for name in ("keypoints", "depth", "features")]
     topics = [f"/defeat/{name}" for name in ("keypoints", "features/image", "odom", "path", *depth, *previews)]
     assert Bag(tmp_path / "out/bag").counts == dict.fromkeys([*topics, "/tf", "/diagnostics"], 144)
@@ -40,22 +42,22 @@ def test_every_output_of_every_frame_and_the_depth(evaluate, tmp_path):
 
 
 def test_a_long_drive(evaluate):
-    metrics = evaluate("train/kitti_odom_03", *HEIGHT)
+    metrics = evaluate("train/kitti_odom_03", *POSE, *HEIGHT)
     assert metrics["trajectory"]["drift_percent"] <= 1.2 and abs(metrics["trajectory"]["length_error_percent"]) <= 3
     assert 90 <= metrics["twist_within_two_deviations_percent"]["all"] <= 99
 
 
 def test_a_right_angle_turn(evaluate):
-    assert evaluate("test/kitti_odom_00", *HEIGHT)["trajectory"]["ate_m"] <= 1.2
+    assert evaluate("test/kitti_odom_00", *POSE, *HEIGHT)["trajectory"]["ate_m"] <= 1.2
 
 
 def test_a_hand_held_camera(evaluate):
-    metrics = evaluate("train/7scenes_redkitchen")
+    metrics = evaluate("train/7scenes_redkitchen", *POSE)
     assert metrics["tracking"]["states"]["tracking"] == 499 and metrics["trajectory"]["ate_m"] <= 0.10
 
 
 def test_turning_on_the_spot_with_blur(evaluate):
-    metrics = evaluate("test/tum_fr1_rpy")
+    metrics = evaluate("test/tum_fr1_rpy", *POSE)
     assert metrics["tracking"]["states"]["lost"] == 0 and metrics["trajectory"]["final_rotation_error_deg"] <= 3
 
 

@@ -1,4 +1,4 @@
-"""A clip: one recording, decoded and rectified once, with what our odometry measured in it.
+"""A clip: one recording, decoded, rectified and turned upright once, with what our odometry measured in it.
 
 It is a folder with a JPEG and an npz file for each frame, and `clip.npz` for the whole.
 """

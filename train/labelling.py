@@ -15,9 +15,9 @@ from defeat_ros.data import Failure, Frame, Output, State
 from defeat_ros.errors import InputError
 from defeat_ros.files import write_whole
 from defeat_ros.geometry import rigid
-from defeat_ros.geometry.camera import Camera, homogeneous, ray_grid, rectify
-from defeat_ros.geometry.images import resize, size_of
-from defeat_ros.geometry.views import usable_after_rectifying
+from defeat_ros.geometry.camera import Camera, homogeneous, ray_grid
+from defeat_ros.geometry.images import size_of
+from defeat_ros.geometry.views import Layout, usable_after_rectifying
 from defeat_ros.odometry.types import Step
 from defeat_ros.pictures import pack
 from defeat_ros.pipeline import Perception
@@ -35,8 +35,8 @@ _SETTLING = 2
 class _Hindsight:
     """Writes each frame's landmarks with the best depth that any later frame gave them."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    def __init__(self, folder: Path, layout: Layout) -> None:
+        self._folder, self._layout = folder, layout
         self._waiting: deque[tuple[int, Step, float, np.ndarray]] = deque()
         self._best: dict[int, np.ndarray] = {}
 
@@ -53,7 +53,9 @@ class _Hindsight:
             best = np.array([self._best[each] for each in step.sightings.ids.tolist()]).reshape(-1, 5)
             z = best[:, :4] @ rigid.inverse(step.map_from_camera)[2]
             good = (z > 0.1) & np.isfinite(best[:, 4])
-            marks = np.column_stack([step.sightings.rays[good], best[good, 3:] / z[good, None] / unit])
+            rays = step.sightings.rays[good] @ self._layout.camera_from_upright[:2, :2]
+            nearness = self._layout.upright(nearness)
+            marks = np.column_stack([rays, best[good, 3:] / z[good, None] / unit])
             np.savez(
                 self._folder / f"{frame}.npz", landmarks=marks.astype(np.float32), nearness=nearness.astype(np.float16)
             )
@@ -79,7 +81,7 @@ def write_clip(
     """`frames` hold only images, stamps and the calibration, which must not change. `sensor` adds measured depth."""
     folder.mkdir(parents=True, exist_ok=True)
     perception.reset()
-    hindsight, rows, layout, fault = _Hindsight(folder), list[tuple[np.ndarray, float, int]](), None, ""
+    rows, layout, fault = list[tuple[np.ndarray, float, int]](), None, ""
     stretch, keyframes, stamp, period, pose, last = 0, 0, 0, np.inf, np.eye(4), np.eye(4)
     for result in perception.stream(frames, Output.MOTION | Output.DEPTH):
         if isinstance(result, Failure):
@@ -87,7 +89,9 @@ def write_clip(
             continue
         frame, number = result.frame, len(rows)
         assert frame.camera and result.depth and result.motion
-        layout = layout or perception.layout(frame.camera, frame.size)
+        if layout is None:
+            layout = perception.layout_of(frame)
+            hindsight = _Hindsight(folder, layout)
         step, scale = perception.ego_motion.step, perception.ego_motion.scale
         if step.state is State.STARTING:
             hindsight.flush()
@@ -99,14 +103,14 @@ def write_clip(
         pose = pose @ rigid.scaled(rigid.inverse(last) @ step.map_from_camera, scale.unit)
         stamp, last, period = frame.stamp, step.map_from_camera, min(period, gap) if gap > 0 else period
 
-        pack(rectify(resize(frame.rgb, layout.working_size), layout.working_camera)).tofile(folder / f"{number}.jpg")
+        pack(layout.upright(layout.rectified(frame.rgb, layout.working_size))).tofile(folder / f"{number}.jpg")
         if sensor and (sensed := sensor.at(frame.stamp)) is not None:
-            np.save(folder / f"{number}.depth.npy", _rectified_depth(sensed, layout.working_camera))
+            np.save(folder / f"{number}.depth.npy", layout.upright(_rectified_depth(sensed, layout.working_camera)))
         hindsight.add(number, step, scale.unit, 1 / result.depth.values)
-        rows.append((pose, step.scene_depth * scale.unit, stretch if trusted else -1))
-    hindsight.flush()
+        rows.append((pose @ layout.camera_from_upright, step.scene_depth * scale.unit, stretch if trusted else -1))
     if not layout:
         raise InputError(f"no frame of {name} could be processed: {fault}")
+    hindsight.flush()
 
     poses, scene_depths, stretches = map(np.array, zip(*rows, strict=True))
     np.savez_compressed(
@@ -114,8 +118,8 @@ def write_clip(
         name=name,
         rendered=rendered,
         metric=scale.source != "none",
-        intrinsics=layout.working_camera.intrinsics,
-        usable=usable_after_rectifying(layout.working_camera, layout.mask),
+        intrinsics=layout.working_camera.turned(layout.turns).intrinsics,
+        usable=layout.upright(usable_after_rectifying(layout.working_camera, layout.mask)),
         poses=poses,
         scene_depths=scene_depths,
         stretches=stretches,

@@ -13,11 +13,9 @@ from tqdm import tqdm
 
 from defeat_ros.data import Frame
 from defeat_ros.errors import InputError
-from defeat_ros.evaluation.bag_truth import TrueDepths
 from defeat_ros.networks.keypoint_net import KeypointNet
 from defeat_ros.networks.model import Model
 from defeat_ros.pipeline import Perception
-from defeat_ros.recordings.bag_recording import BagRecording
 from defeat_ros.recordings.ground_truth import DepthSource
 from defeat_ros.recordings.recording import Recording
 from defeat_ros.recordings.sources import open_recording
@@ -45,6 +43,9 @@ def _until(deadline: float, recording: Recording, name: str) -> Iterator[Frame]:
 def _depth_sensor(recording: Recording, topic: str) -> DepthSource | None:
     if not topic:
         return None
+    from defeat_ros.evaluation.bag_truth import TrueDepths  # Only bags need `rosbags`.
+    from defeat_ros.recordings.bag_recording import BagRecording
+
     if not isinstance(recording, BagRecording):
         raise InputError(f"--depth names a topic, but {recording.path} is no bag")
     return TrueDepths(recording.bag, "/" + topic.lstrip("/"), ())

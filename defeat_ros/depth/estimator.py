@@ -16,16 +16,20 @@ from defeat_ros.depth.fusion import DepthFusion
 from defeat_ros.depth.labels import Label
 from defeat_ros.depth.maps import DepthMap
 from defeat_ros.depth.network import DepthStage
+from defeat_ros.depth.obstacles import seen_height
 from defeat_ros.depth.other_networks import load_other_network
 from defeat_ros.errors import FrameError
 from defeat_ros.geometry.views import Layout
 from defeat_ros.networks.depth_net import DepthNet
+from defeat_ros.odometry.mount import Stance
 from defeat_ros.odometry.types import Anchor
 from defeat_ros.runtime.base import Runtime
 
 log = logging.getLogger(__name__)
 _LEARNT_METRES = 0.1
 """The relative deviation of a metric model's scale, with no odometry to check it."""
+_MOST_HEIGHT_RATIO = 1.5
+"""Between the camera's height as the depth shows it and as it is known, beyond which the metres are wrong."""
 _EVERY = 37
 """One pixel in this many aligns another network with ours."""
 
@@ -40,6 +44,7 @@ class DepthJob:
     """DispNet's nearness, if the odometry or the model needs it."""
     anchor: Anchor | None
     """None without odometry."""
+    stance: Stance
     metric: bool
     blind: bool
     """Whether the view is blank or tracking is lost."""
@@ -103,8 +108,9 @@ class DepthEstimator:
     def conclude(self, job: DepthJob, learnt: Learnt) -> Depth:
         layout, anchor = job.layout, job.anchor
         depth = self._fused(job, anchor, learnt) if anchor else learnt.depth
-        values, scale_deviation = np.exp(depth.log_depth), 0.0
-        if job.metric:
+        fault = _contradiction(depth, job) if job.metric else ""
+        values, metric, scale_deviation = np.exp(depth.log_depth), job.metric and not fault, 0.0
+        if metric:
             values[values > job.max_range] = np.inf
             scale_deviation = math.hypot(
                 anchor.scale_deviation if anchor else _LEARNT_METRES, job.frame.focal_deviation
@@ -114,7 +120,7 @@ class DepthEstimator:
         values[invalid] = np.nan
         deviation = values * np.sqrt(depth.deviation**2 + np.float32(scale_deviation**2))
         labels = None if depth.labels is None else np.where(invalid, np.uint8(Label.OTHER), depth.labels)
-        return Depth(values, learnt.rgb, layout.depth_camera, job.metric, deviation, labels, scale_deviation)
+        return Depth(values, learnt.rgb, layout.depth_camera, metric, deviation, labels, scale_deviation, fault)
 
     def _fused(self, job: DepthJob, anchor: Anchor, learnt: Learnt) -> DepthMap:
         """In the trajectory's unit."""
@@ -123,3 +129,12 @@ class DepthEstimator:
             self._fusion, self._epoch = DepthFusion(has_shift=self._other is not None), anchor.epoch
         fused = self._fusion(learnt.depth, learnt.rgb, job.layout.depth_camera, job.rough, anchor.step)
         return fused.scaled(np.log(anchor.unit))
+
+
+def _contradiction(depth: DepthMap, job: DepthJob) -> str:
+    """Empty unless the ground shows that the depth's metres are wrong."""
+    known = job.stance.height
+    seen = seen_height(depth, job.layout.depth_camera, job.stance) if known and not job.blind else 0.0
+    if not seen or max(seen / known, known / seen) < _MOST_HEIGHT_RATIO:
+        return ""
+    return f"the ground does not read {known:.2f} m below the camera, so depth is relative: check the scale's source"

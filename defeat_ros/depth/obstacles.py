@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from defeat_ros.data import Depth
 from defeat_ros.depth.labels import Label
+from defeat_ros.depth.maps import DepthMap
 from defeat_ros.geometry.camera import Camera, ray_grid
 from defeat_ros.odometry.mount import Stance
 
 UPRIGHT = Stance(np.array([0.0, 1, 0]), 0.0)
 """A level camera at an unknown height."""
-_LEAST_GROUND = 0.01
-"""The share of the view from which a plane is fitted."""
+_LEAST_GROUND, _AMPLE_GROUND = 0.01, 0.08
+"""The shares of the view from which a plane is fitted, and from which it may contradict the scale."""
 _FIT_POINTS, _FIT_ROUNDS, _FIT_TOLERANCE = 1500, 5, 0.03
 _MOST_TILT = np.radians(60)
 """From the down that is assumed. Without TF, a camera may look this far down."""
@@ -24,7 +26,9 @@ _CLEARANCE = 0.03, 0.01
 """Metres, and metres for each metre of depth, that a point must rise above the ground."""
 _GROUND_CLEARANCE = 0.12, 0.05
 """The same for a point that looks like ground, as on a ramp or a kerb."""
-SCAN_STEP = np.radians(0.5)
+_FINEST_STEP, _COLUMNS_A_BEAM = np.radians(0.5), 1.5
+_IN_FRONT = 0.75
+"""An uncertain thing at under this share of a beam's range makes that beam unknown."""
 _LEAST_RETURNS = 2
 """A beam ends at its second nearest point, so that one stray pixel stops no robot."""
 
@@ -41,6 +45,7 @@ class Obstacles:
     """Which are not ground, certain or not."""
     ground: Stance
     """As it is seen, or else as it is mounted."""
+    stride: int
 
     @property
     def marked(self) -> np.ndarray:
@@ -65,7 +70,17 @@ def find_obstacles(depth: Depth, stance: Stance, stride: int) -> Obstacles:
             _CLEARANCE[0] + _CLEARANCE[1] * values,
         )
         standing = (elevation > clearance) | (standing & (labels == Label.CAN_MOVE))
-    return Obstacles(points, certain, standing, ground)
+    return Obstacles(points, certain, standing, ground, stride)
+
+
+def seen_height(learnt: DepthMap, camera: Camera, stance: Stance) -> float:
+    """The camera's height over the labelled ground, in the map's unit; 0 unless much ground shows."""
+    every = np.s_[::8, ::8]
+    is_ground = learnt.shows(Label.GROUND)[every]
+    if is_ground.mean() < _AMPLE_GROUND:
+        return 0.0
+    points = ray_grid(camera)[every][is_ground] * np.exp(learnt.log_depth[every][is_ground, None])
+    return fit_ground(points, stance._replace(height=0.0)).height
 
 
 def may_be_ground(depth: Depth, stance: Stance, stride: int) -> np.ndarray:
@@ -97,27 +112,39 @@ def camera_from_scan(stance: Stance) -> np.ndarray:
     return np.column_stack([np.cross(stance.down, left), left, -stance.down])
 
 
-def scan(obstacles: Obstacles, camera: Camera, stance: Stance, most_height: float) -> tuple[float, np.ndarray]:
-    """The first beam's bearing, and each beam's range in the frame of `camera_from_scan`.
+class Scan(NamedTuple):
+    """In the frame of `camera_from_scan`. Bearings are in radians."""
 
-    A beam is +Inf if it is clear, and NaN if nothing certain is known along it.
-    """
-    axes = camera_from_scan(stance)
-    corners = ray_grid(camera)[[0, 0, -1, -1], [0, -1, 0, -1]] @ axes
-    bearings = np.arctan2(corners[:, 1], corners[:, 0]) / SCAN_STEP
-    first, last = (round(bearings.min()), round(bearings.max())) if corners[:, 0].min() > 0 else (-360, 360)
+    first_bearing: float
+    step: float
+    ranges: np.ndarray
+    """+Inf where the view is clear out to the sky or beyond range; NaN where nothing certain is known."""
 
-    ground, points = obstacles.ground, obstacles.points
-    in_the_way = obstacles.standing & (ground.height - points @ ground.down.astype(np.float32) < most_height)
-    x, y, _ = np.moveaxis(points @ camera_from_scan(ground).astype(np.float32), -1, 0)
-    beams = np.clip(np.rint(np.nan_to_num(np.arctan2(y, x)) / SCAN_STEP).astype(int), first, last) - first
 
-    ranges = np.full(last - first + 1, np.nan, np.float32)
-    ranges[beams[obstacles.certain]] = np.inf
-    ranges[beams[in_the_way]] = np.nan
-    hits = in_the_way & obstacles.certain
-    distances, beams = np.hypot(x[hits], y[hits]), beams[hits]
-    order = np.lexsort([distances, beams])
-    hit, starts, counts = np.unique(beams[order], return_index=True, return_counts=True)
-    ranges[hit] = distances[order][starts + np.minimum(counts, _LEAST_RETURNS) - 1]
-    return first * SCAN_STEP, ranges
+def scan(obstacles: Obstacles, depth: Depth, stance: Stance, most_height: float) -> Scan:
+    rays, stride = ray_grid(depth.camera), obstacles.stride
+    step = max(_FINEST_STEP, _COLUMNS_A_BEAM * stride / depth.camera.focal)
+    corners = rays[[0, 0, -1, -1], [0, -1, 0, -1]] @ camera_from_scan(stance)
+    edges = np.arctan2(corners[:, 1], corners[:, 0]) if corners[:, 0].min() > 0 else np.array([-np.pi, np.pi])
+    first, last = round(edges.min() / step), round(edges.max() / step)
+
+    ground, values = obstacles.ground, depth.values[::stride, ::stride]
+    ahead, left, up = np.moveaxis(rays[::stride, ::stride] @ camera_from_scan(ground).astype(np.float32), -1, 0)
+    beams = np.clip(np.rint(np.arctan2(left, ahead) / step).astype(int), first, last) - first
+    depths = obstacles.points[..., 2]
+    distances, in_the_way = (
+        depths * np.hypot(ahead, left),
+        obstacles.standing & (ground.height + depths * up < most_height),
+    )
+
+    def nearest(chosen: np.ndarray) -> np.ndarray:
+        order = np.lexsort([distances[chosen], beams[chosen]])
+        hit, starts, counts = np.unique(beams[chosen][order], return_index=True, return_counts=True)
+        ranges = np.full(last - first + 1, np.inf, np.float32)
+        ranges[hit] = distances[chosen][order][starts + np.minimum(counts, _LEAST_RETURNS) - 1]
+        return ranges
+
+    ranges, is_open = nearest(in_the_way & obstacles.certain), np.zeros(last - first + 1, bool)
+    is_open[beams[np.isposinf(values)]] = True
+    is_hidden = nearest(in_the_way) < _IN_FRONT * ranges
+    return Scan(first * step, step, np.where(is_hidden | (np.isinf(ranges) & ~is_open), np.float32("nan"), ranges))

@@ -6,7 +6,7 @@ import statistics
 import time
 from collections import deque
 
-from defeat_ros.data import Motion, Result, State
+from defeat_ros.data import Depth, Motion, Result, State
 from defeat_ros.messages.store import DIAGNOSTICS, Message, header, make
 
 OK, WARN, ERROR = 0, 1, 2
@@ -26,6 +26,7 @@ class Health:
         self.processed = self.dropped = self.failed = 0
         self._recent: deque[tuple[float, float]] = deque(maxlen=30)
         self._depths: deque[float] = deque(maxlen=30)
+        self._depth_fault = ""
         self._motion: Motion | None = None
         self._calibrated, self._calibration_fault = True, ""
         self._fault = -_FAULT_SECONDS, ""
@@ -39,7 +40,8 @@ class Health:
         self._motion, self._calibrated = result.motion, result.frame.camera is not None
         self._calibration_fault = result.frame.calibration_fault
 
-    def record_depth(self) -> None:
+    def record_depth(self, depth: Depth) -> None:
+        self._depth_fault = depth.fault
         self._depths.append(time.monotonic())
 
     def fail(self, reason: str) -> None:
@@ -60,8 +62,8 @@ class Health:
             return (ERROR, self._calibration_fault) if self._calibration_fault else (WARN, self.warning or UNCALIBRATED)
         if motion and motion.state is State.LOST:
             return ERROR, motion.state.value
-        if self.warning or self._calibration_fault:
-            return WARN, self.warning or self._calibration_fault
+        if warning := self.warning or self._calibration_fault or self._depth_fault:
+            return WARN, warning
         if motion is None:
             return OK, "running"
         if motion.state is State.TRACKING and motion.scale_source != "none" and not motion.metric:

@@ -10,7 +10,7 @@ import numpy as np
 
 from defeat_ros import previews
 from defeat_ros.data import Depth, Frame, Keypoints, Output, Result
-from defeat_ros.depth.obstacles import SCAN_STEP, camera_from_scan, find_obstacles, scan
+from defeat_ros.depth.obstacles import camera_from_scan, find_obstacles, scan
 from defeat_ros.geometry import rigid
 from defeat_ros.geometry.frame_tree import FrameTree, Link
 from defeat_ros.messages import store
@@ -122,8 +122,8 @@ class Encoder:
         obstacles = functools.cache(lambda: find_obstacles(depth, stance, stride))
 
         def scan_message() -> Message:
-            first, ranges = scan(obstacles(), depth.camera, stance, settings.scan_height)
-            return encode_scan(header(frame.stamp, _scan_frame(frame)), first, SCAN_STEP, ranges, settings.max_range)
+            beams = scan(obstacles(), depth, stance, settings.scan_height)
+            return encode_scan(header(frame.stamp, _scan_frame(frame)), *beams, settings.max_range)
 
         prefix, builders = "depth" if depth.metric else "relative_depth", dict[str, Callable[[], Message]]()
         if depth.metric and not depth.is_blind:

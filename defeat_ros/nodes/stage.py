@@ -175,8 +175,9 @@ class Stage:
         self._health.record(result, time.monotonic() - job.arrival.monotonic)
 
     def _make_depth(self, work: _DepthWork) -> None:
-        self._publish(Result(work.job.frame, depth=self._perception.depth(*work)), self._subscribed())
-        self._health.record_depth()
+        depth = self._perception.depth(*work)
+        self._publish(Result(work.job.frame, depth=depth), self._subscribed())
+        self._health.record_depth(depth)
 
     def _publish(self, result: Result, topics: set[str]) -> None:
         for topic, message in self._encode(result, topics):

@@ -92,7 +92,7 @@ def run_files(
                 record(topic, message)
             health.record(result, sum(result.seconds.values()))
             if result.depth:
-                health.record_depth()
+                health.record_depth(result.depth)
             if result.motion:
                 trajectory.write(tum_line(stamp, result.motion.start_from_camera))
                 trail.add(result.motion.start_from_camera[:3, 3])
