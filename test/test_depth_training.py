@@ -83,6 +83,8 @@ def test_a_thing_is_as_far_as_the_ground_it_stands_on():
     foot, behind = (torch.from_numpy(each)[None] for each in standing_things(allowed, np.zeros((20, 20))))
     upright = torch.where(foot >= 0, true[0, 14, 0], true)
     assert depth_loss.standing(upright, foot, behind) == 0 and depth_loss.standing(true, foot, behind) > 0.2
+    depth_loss.standing(true.requires_grad_(), foot, behind).backward()
+    assert abs(true.grad.sum()) < 1e-5 < true.grad.abs().sum(), "it must not move the whole map"
     assert (standing_things(allowed, np.ones((20, 20))).foot < 0).all()
 
 

@@ -13,6 +13,7 @@ _THICKNESS = -0.02, 0.12
 _CLEARANCE = 0.2
 """How much farther than a thing's foot its background usually is, at least."""
 _LEAST_DEVIATION = 0.01
+_FREE_SCALE = 1.5
 
 
 def _mean(values: Tensor, weight: Tensor) -> Tensor:
@@ -20,19 +21,28 @@ def _mean(values: Tensor, weight: Tensor) -> Tensor:
     return (values * weight).sum((1, 2)) / (weight.sum((1, 2)) + 30)
 
 
+def _shift(log_depth: Tensor, weight: Tensor) -> Tensor:
+    """(B,) zeros with the gradient of the mean. A detached reference needs it, or a loss would shift the whole map."""
+    mean = (log_depth * weight).sum((1, 2)) / weight.sum((1, 2)).clamp(min=1e-3)
+    return mean - mean.detach()
+
+
 def aligned_error(log_depth: Tensor, true: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
     """The error in log depth about its median, as depth is scaled when it is used; and those (B,) medians."""
     error = log_depth - true
     sampled = torch.where(weight > 0, error.detach(), torch.nan)[:, ::2, ::2]
     offset = sampled.flatten(1).nanmedian(1).values.nan_to_num()
-    # The median moves with the whole map, so its gradient is that of the mean.
-    mean = (error * weight).sum((1, 2)) / weight.sum((1, 2)).clamp(min=1e-3)
-    offset = offset + mean - mean.detach()
+    offset = offset + _shift(error, weight)
     return error - offset[:, None, None], offset
 
 
 def absolute(error: Tensor, weight: Tensor) -> Tensor:
     return _mean(error.abs(), weight).mean()
+
+
+def scale(offset: Tensor, metric: Tensor) -> Tensor:
+    """Without metres the scale is free, but it must not run away."""
+    return F.relu(offset.abs() - _FREE_SCALE * ~metric).mean()
 
 
 def gradient_matching(error: Tensor, weight: Tensor) -> Tensor:
@@ -62,7 +72,8 @@ def cross_entropy(logits: Tensor, allowed: Tensor, can_move_bit: int) -> Tensor:
 
 
 def _beyond_foot(log_depth: Tensor, foot: Tensor) -> Tensor:
-    return log_depth - log_depth.detach().flatten(1).gather(1, foot.clamp(min=0).flatten(1)).view_as(log_depth)
+    at_foot = log_depth.detach().flatten(1).gather(1, foot.clamp(min=0).flatten(1)).view_as(log_depth)
+    return log_depth - at_foot - _shift(log_depth, torch.ones_like(log_depth))[:, None, None]
 
 
 def standing(log_depth: Tensor, foot: Tensor, behind: Tensor) -> Tensor:

@@ -77,7 +77,7 @@ class DepthTask(Task):
         return {
             "depth": loss.absolute(error, weight),
             "gradients": 1.5 * loss.gradient_matching(error, weight),
-            "scale": (0.5 if self.metric else 0.03) * (offset.abs() * batch.metric).mean(),
+            "scale": (0.5 if self.metric else 0.03) * loss.scale(offset, batch.metric),
             "deviation": 0.02 * loss.likelihood(error, prediction.deviation[:, 0], weight),
             "labels": 0.3 * loss.cross_entropy(prediction.logits, batch.allowed, one_of(Label.CAN_MOVE)),
             "standing": 0.3 * loss.standing(log_depth, batch.foot, batch.behind),

@@ -12,6 +12,8 @@ from defeat_ros.geometry.images import sample
 
 _FLOW_NOISE = 0.3
 """Pixels, where the texture is good."""
+_PATCH_STRIDE, _ITERATIONS, _REFINEMENTS = 4, 12, 2
+"""Of the dense inverse search, which is most of the time that fusion takes."""
 
 
 class Triangulated(NamedTuple):
@@ -47,9 +49,9 @@ def triangulate(
     guessed, depth_ratio = landing(camera, other_from_this, guess)
     flow = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
     flow.setFinestScale(0)
-    flow.setGradientDescentIterations(12)
-    flow.setVariationalRefinementIterations(2)
-    flow.setPatchStride(4)
+    flow.setGradientDescentIterations(_ITERATIONS)
+    flow.setVariationalRefinementIterations(_REFINEMENTS)
+    flow.setPatchStride(_PATCH_STRIDE)
     landed = sample(guessed, pixel_grid(camera.size) + flow.calc(grey, sample(other, guessed), None))  # type: ignore[call-overload]
 
     turned, shift = _projection(camera, other_from_this)

@@ -20,7 +20,7 @@ class DepthMap:
     """(H, W) maps of one rectified view."""
 
     log_depth: np.ndarray
-    """float32, finite everywhere, but meaningless in the sky."""
+    """float32, finite everywhere: the sky is merely far."""
     deviation: np.ndarray
     """float32, of `log_depth`; and so the relative deviation of the depth."""
     labels: np.ndarray | None

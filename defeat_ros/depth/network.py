@@ -16,8 +16,10 @@ from defeat_ros.geometry.camera import Camera
 from defeat_ros.networks.depth_net import DepthNet
 from defeat_ros.runtime.base import Graph, Runtime, to_network_input
 
-_GAIN, _FLOOR = 1.2, 0.04
+_GAIN, _FLOOR = 1.2, 0.05
 """A network is surer than it should be in places that it has not seen. These widen its deviation."""
+_LOG_RANGE = 4.5
+"""Of log depth, to either side of the median."""
 _SIDES = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
 
 
@@ -58,7 +60,17 @@ class DepthStage:
         log_depth, deviation, labels = self._runtime.download(*self.graph(camera, beside)(*self._runtime.upload(rgb)))
         if not np.isfinite(log_depth.sum() + deviation.sum()):
             raise FrameError("the depth network gave numbers that are not finite")
+        log_depth = _bounded(log_depth, labels == np.uint8(Label.SKY))
         return DepthMap(log_depth, cv2.max(deviation, _between_surfaces(log_depth)), labels)
+
+
+def _bounded(log_depth: np.ndarray, sky: np.ndarray) -> np.ndarray:
+    """Nothing teaches the network a depth for the sky, so it may give any number there and beside it."""
+    solid = log_depth[::8, ::8][~sky[::8, ::8]]
+    middle = np.median(solid) if solid.size else np.float32(0)
+    bounded = np.clip(log_depth, middle - _LOG_RANGE, middle + _LOG_RANGE)
+    bounded[sky] = middle + _LOG_RANGE
+    return bounded
 
 
 def _between_surfaces(log_depth: np.ndarray) -> np.ndarray:

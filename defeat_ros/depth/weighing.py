@@ -17,15 +17,15 @@ from defeat_ros.geometry.images import size_of
 
 LEAST_LANDMARKS = 10
 _MOST_LANDMARK_DEVIATION = 0.3
-_LANDMARK_FLOOR, _READING_FLOOR = 0.05, 0.04
+_LANDMARK_FLOOR, _READING_FLOOR = 0.05, 0.06
 """What each errs by in log depth beyond its stated deviation, through the poses and the lens."""
-_LEAST_DEVIATION = 0.05
+_LEAST_DEVIATION = 0.07
 """However many readings agree."""
-_OUTLIER_NEAR, _OUTLIER_FAR = 5.0, 1.0
+_OUTLIER_NEAR, _OUTLIER_FAR = 5.0, 1.5
 """Deviations from what is expected at which a reading's weight has fallen to a quarter. Parallax errs to the far side:
 in a reflection, through a fence, and on what travels with the camera.
 """
-_SMOOTH_SHARE = 0.5
+_SMOOTH_SHARE = 0.35
 """Of the network's variance: the part that changes slowly across the image, and so can be measured nearby."""
 _LANDMARK_BLURS = Blur(4.0, 1.5, 1.0), Blur(1.0, 0.8, 1.0)
 _READING_BLUR = Blur(1.5, 0.8, 10.0)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import NamedTuple
 
 import torch
@@ -94,21 +95,24 @@ class DepthDecoder(nn.Module):
 
     def all_pixels(self, cells: Cells) -> Prediction:
         """Convex upsampling, as in RAFT (Teed and Deng, 2020)."""
-        logits = F.linear(cells.guide.permute(0, 2, 3, 1), self.mixing.flatten(0, 1), self.mixing_bias.flatten())
-        weights = logits.unflatten(3, (CELL * CELL, 9)).softmax(4)
-        around = torch.stack([each.permute(0, 2, 3, 1) for each in _neighbours(cells.values)], 3)
-        mixed = (weights @ around).permute(0, 4, 3, 1, 2).flatten(1, 2)
-        return _prediction(F.pixel_shuffle(mixed.float(), CELL), cells.log_scale)
+        logits = self.mixing.transpose(0, 1).flatten(0, 1) @ cells.guide.flatten(2)
+        logits = logits.unflatten(1, (9, CELL * CELL)) + self.mixing_bias.T[..., None]
+        return _prediction(F.pixel_shuffle(_mixed(cells.values, logits), CELL), cells.log_scale)
 
     def one_pixel(self, cells: Cells, place: Tensor) -> Prediction:
         """The same for only one pixel of each cell, which is all that training needs. `place` is (B,), row by row."""
         logits = cells.guide.permute(0, 2, 3, 1).flatten(1, 2) @ self.mixing[place].transpose(1, 2)
         logits = logits.transpose(1, 2) + self.mixing_bias[place][..., None]
-        weights = logits.float().softmax(1).unflatten(2, cells.guide.shape[2:]).split(1, 1)
-        mixed = torch.zeros_like(cells.values, memory_format=torch.contiguous_format)
-        for weight, values in zip(weights, _neighbours(cells.values.contiguous()), strict=True):
-            mixed = mixed.addcmul(weight, values)
-        return _prediction(mixed, cells.log_scale)
+        return _prediction(_mixed(cells.values, logits[:, :, None]), cells.log_scale)
+
+
+def _mixed(values: Tensor, logits: Tensor) -> Tensor:
+    """(B, C·P, h, w) from (B, C, h, w) values and the (B, 9, P, h·w) logits of P pixels in each cell."""
+    height, width = int(values.shape[2]), int(values.shape[3])
+    weights, padded = logits.float().softmax(1), F.pad(values.contiguous(), (1, 1, 1, 1), mode="replicate")
+    around = [padded[..., top : top + height, left : left + width].flatten(2) for top in range(3) for left in range(3)]
+    terms = [weight * neighbour[:, :, None] for weight, neighbour in zip(weights.split(1, 1), around, strict=True)]
+    return functools.reduce(torch.add, terms).flatten(1, 2).unflatten(2, (height, width))
 
 
 def _prediction(values: Tensor, log_scale: Tensor) -> Prediction:
@@ -118,12 +122,6 @@ def _prediction(values: Tensor, log_scale: Tensor) -> Prediction:
 def _unfold_quarters(tokens: Tensor) -> Tensor:
     """(B, h, w, 4C) as a channels-last (B, C, 2h, 2w) map."""
     return tokens.unflatten(3, (2, 2, -1)).transpose(2, 3).flatten(3, 4).flatten(1, 2).permute(0, 3, 1, 2)
-
-
-def _neighbours(values: Tensor) -> list[Tensor]:
-    height, width = int(values.shape[2]), int(values.shape[3])
-    padded = F.pad(values, (1, 1, 1, 1), mode="replicate")
-    return [padded[..., top : top + height, left : left + width] for top in range(3) for left in range(3)]
 
 
 def _bilinear_logits() -> Tensor:
