@@ -65,7 +65,7 @@ class Keypoints:
         return len(self.xy)
 
 
-_MOST_DEVIATION, _MOST_FOR_MOVERS = 0.35, 0.6
+_MOST_DEVIATION, _MOST_FOR_MOVERS = 0.4, 0.7
 """Shares of the depth. A less certain pixel stays out of the clouds; but better a person misplaced than missed."""
 _LEAST_SIGHT = 0.05
 """The share of the view that must be certain, or the robot is blind."""

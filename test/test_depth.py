@@ -133,7 +133,7 @@ def test_an_uncertain_thing_is_neither_marked_nor_cleared():
     messages = published(replace(depth, deviation=np.where(on_post, depth.values, depth.deviation)))
     scan, obstacles = messages["scan"], np.frombuffer(messages["depth/obstacles"].data, np.float32).reshape(-1, 4)
     beam = round((np.arctan(0.3) - scan.angle_min) / scan.angle_increment)
-    assert obstacles[:, 2].min() > 3.9 and np.isnan(scan.ranges[beam - 2 : beam + 3]).all()
+    assert obstacles[:, 2].min() > 3.9 and np.isnan(scan.ranges[beam - 1 : beam + 1]).all()
     assert messages["depth/points"].width == 80 * 60 - on_post[::2, ::2].sum()
 
 

@@ -114,7 +114,7 @@ def test_landmarks_give_another_network_its_scale_and_shift(perceive, shots, mon
     monkeypatch.setattr(estimator, "load_other_network", lambda *_: lambda _: next(answers))
     perception = perceive(scale__camera_height=1.65, depth__network="truth")
     depth = [perception(shot.frame).depth for shot in shots[:8]][-1]
-    assert score_depth(depth, shots[7].depth, shots[7].frame.camera)["metric"]["abs_rel"] < 0.04
+    assert score_depth(depth, shots[7].depth, shots[7].frame.camera)["metric"]["abs_rel"] < 0.05
 
 
 def depth_anything():

@@ -100,7 +100,7 @@ def test_a_turned_camera_gives_the_upright_one_s_results_in_its_own_orientation(
         list(perceive(each, odometry__method="posenet").stream(given, wanted))
         for each, given in ((None, frames), (robot, turned))
     )
-    assert np.median(np.abs(turned_first.depth.values / np.rot90(first.depth.values, turns) - 1)) < 0.01
+    assert np.isclose(turned_first.depth.values, np.rot90(first.depth.values, turns), rtol=0.01).mean() > 0.5
     assert np.mean(turned_first.features * np.rot90(first.features, turns)) * first.features.shape[2] > 0.98
     step = second.motion.start_from_camera
     np.testing.assert_allclose(

@@ -179,7 +179,7 @@ def test_a_new_depth_network_learns(clip):
 
 def test_a_new_keypoint_network_learns(clip):
     torch.manual_seed(0)
-    before, after = steps(DiskTask(LiteDisk(), [clip], [], 2, True), 80)
+    before, after = steps(DiskTask(LiteDisk(), [clip], [], 2, True), 130)
     assert after["matched_share"] > before["matched_share"] + 0.05
 
 

@@ -20,7 +20,7 @@ from . import bank
 from .clips import Clip, clips_in
 from .depth_task import DepthTask
 from .examples import ANY_LABEL, Example, in_other_light, plain_view, random_view
-from .teaching import Teacher, completed, from_clip
+from .teaching import GUESS_WEIGHT, Teacher, completed, from_clip
 
 _BANKS = "banks"
 _TIME_SHARE = 0.35
@@ -30,7 +30,7 @@ _VIEWS = 2
 _FRAMES_A_REPLAY = 2
 _REPLAY_SHARE = 0.25
 """Of the batches: these show rendered places, where the network must go on answering as it did."""
-_RATE = 3e-4
+_RATE = 1.2e-4
 _NIGHT_SHARE = 0.05
 
 
@@ -44,7 +44,7 @@ def _frames(clips: list[Clip], held_out: bool, rng: np.random.Generator) -> list
 def _replays(teacher: Teacher, seed: int) -> Iterator[Example]:
     for still in itertools.chain.from_iterable(zip(stills(seed, True), stills(seed, False), strict=True)):
         nothing, unlabelled = np.zeros_like(still.depth), np.full_like(still.labels, ANY_LABEL)
-        yield completed(Example.exact(still.rgb, still.camera, nothing, unlabelled, False), teacher, 1.0)
+        yield completed(Example.exact(still.rgb, still.camera, nothing, unlabelled, False), teacher, GUESS_WEIGHT)
 
 
 def make_banks(folder: Path, net: DepthNet, settings: Settings, end: float, seed: int) -> None:

@@ -31,7 +31,7 @@ from .depth_task import DepthTask
 from .job import has_bfloat16
 from .reading import read_recordings
 from .sources import Source, fill_bank, read_example, read_still, write_example, write_stills
-from .teaching import Teacher, completed, from_clip
+from .teaching import GUESS_WEIGHT, Teacher, completed, from_clip
 from .trainer import Run, fit
 
 _STILLS, _HELD_OUT_STILLS = 3500, 42
@@ -100,7 +100,7 @@ class Recipe:
     def _taught(self, source: Source) -> Source:
         def write(folder: Path) -> None:
             for file in tqdm(source.files, f"Teaching {source.name}", disable=None):
-                write_example(folder / f"{file.stem}.npz", completed(source.read(file), self._teacher, 0.45))
+                write_example(folder / f"{file.stem}.npz", completed(source.read(file), self._teacher, GUESS_WEIGHT))
 
         return replace(source, files=self._examples(source.name, write), read=read_example)
 

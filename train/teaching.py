@@ -23,6 +23,8 @@ from .clips import Clip
 from .examples import ANY_LABEL, Example
 from .triangulation import flow_camera, measure_nearness
 
+GUESS_WEIGHT = 0.45
+"""Of an example that has only the teacher's depth. Under a half, it counts as unmeasured and teaches no deviation."""
 _TEACHER_WEIGHT = 0.2
 """Of depth that only the teacher gives, against 1 for depth that is measured."""
 _HALF_TRUSTED = 0.15

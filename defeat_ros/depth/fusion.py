@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from defeat_ros.depth.alignment import scaled_and_shifted, weighted_median
+from defeat_ros.depth.alignment import scaled_and_shifted
 from defeat_ros.depth.flow import landing, triangulate
+from defeat_ros.depth.labels import Label
 from defeat_ros.depth.maps import DepthMap
 from defeat_ros.depth.weighing import LEAST_LANDMARKS, Correction, Landmarks, Readings, still_pixels
 from defeat_ros.geometry import rigid
@@ -54,9 +55,9 @@ class DepthFusion:
         landmarks = _landmarks(step, camera).within(still_pixels(learnt))
         if len(landmarks.pixels) < LEAST_LANDMARKS:
             # Until parallax has measured it, the map has the unit of DispNet's depth.
-            wanted = np.log(step.map_from_learnt / rough[::4, ::4])
-            small = learnt.resized(size_of(wanted))
-            return learnt.scaled(weighted_median((wanted - small.log_depth).ravel(), small.deviation.ravel() ** -2))
+            small = learnt.resized(size_of(rough))
+            offsets = np.log(step.map_from_learnt / rough) - small.log_depth
+            return learnt.scaled(np.average(offsets, weights=~small.shows(Label.SKY) / small.deviation**2 + 1e-6))
         if self._has_shift:
             depth, weights = np.exp(learnt.log_depth), landmarks.weights(learnt)
             fitted = scaled_and_shifted(1 / depth, depth, landmarks.pixels, landmarks.log_depths, weights)
