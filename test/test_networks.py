@@ -36,7 +36,7 @@ def detect():
 @pytest.mark.parametrize("size", [(640, 480), (333, 250)])
 def test_the_authors_disk_gives_kornias_keypoints(shared, size, device):
     if size[0] % 16:
-        pytest.importorskip("kornia", minversion="0.10", reason="earlier releases pad in another way")
+        pytest.importorskip("kornia", minversion="0.10", reason="0.8 has another non-maximum suppression")
     from kornia.feature import DISK
 
     weights, peer = shared / "weights/depth-save.pth", DISK().eval()
