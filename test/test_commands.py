@@ -52,6 +52,16 @@ def test_a_ros_1_bag(shared, defeat, tmp_path):
     assert Bag(tmp_path / "out/bag").counts["/defeat/odom"] == open_recording(bag, Settings()).length > 0
 
 
+def test_images_without_stamps_get_the_time_of_recording_and_a_warning(shots, tmp_path, caplog):
+    with write_bag(tmp_path / "bag") as write:
+        for tenths in (10, 11):
+            write(
+                "/camera/image/compressed", tenths * 10**8, encode_jpeg(store.header(0, "camera"), shots[0].frame.rgb)
+            )
+    assert [each.stamp // 10**8 for each in open_recording(tmp_path / "bag", Settings())] == [10, 11]
+    assert caplog.text.count("no stamps") == 1
+
+
 def test_bad_and_stale_frames_are_skipped_and_a_late_calibration_counts(shots, tmp_path, caplog):
     frame = shots[0].frame
     with write_bag(tmp_path / "bag") as write:

@@ -204,11 +204,13 @@ def test_a_stage_alone_publishes_only_its_own(peer, shots, name, topic):
 
 def test_the_odometry_node_joins_the_other_stages(peer, shots):
     pytest.importorskip("message_filters", reason="comes only with a ROS distribution")
-    peer.listen("odom")
+    for topic in ("odom", "relative_depth/labels"):
+        peer.listen(topic)
     with (
         running("keypoints", namespace="/defeat/stage"),
         running("depth", namespace="/defeat/stage"),
         running("odometry"),
     ):
-        peer.until(lambda: len(peer.heard["odom"]) > 3, Camera(peer, shots[:1]))
+        peer.until(lambda: len(peer.heard["odom"]) > 3 and peer.heard["relative_depth/labels"], Camera(peer, shots[:1]))
+    assert {1, 2} < set(peer.heard["relative_depth/labels"][-1].data)
     assert abs(peer.heard["odom"][-1].pose.pose.position.x) < 1e-3 and peer.heard["odom"][-1].twist.covariance[35] < 1

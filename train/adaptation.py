@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+import torch
 from tqdm import tqdm
 
 from defeat_ros.errors import InputError
@@ -31,6 +32,7 @@ _FRAMES_A_REPLAY = 2
 _REPLAY_SHARE = 0.25
 """Of the batches: these show rendered places, where the network must go on answering as it did."""
 _RATE = 1.2e-4
+_WAY_BACK = 0.5
 _NIGHT_SHARE = 0.05
 
 
@@ -77,10 +79,23 @@ def make_banks(folder: Path, net: DepthNet, settings: Settings, end: float, seed
     growing.rename(folder / _BANKS)
 
 
-def adaptation_task(folder: Path, net: DepthNet, batch: int) -> DepthTask:
-    banks, metric = folder / _BANKS, all(clip.metric for clip in clips_in(folder) if not clip.rendered)
-    shares = {banks / "own": 1 - _REPLAY_SHARE, banks / "replay": _REPLAY_SHARE}
-    task = DepthTask(net, shares, [banks / "held_out"], batch, _RATE, metric)
-    if metric:
-        net.decoder.scale.bias.data -= task.mean_offset(banks / "own")
-    return task
+class AdaptationTask(DepthTask):
+    """On the banks that `make_banks` left in `folder`."""
+
+    def __init__(self, folder: Path, net: DepthNet, batch: int) -> None:
+        banks, metric = folder / _BANKS, all(clip.metric for clip in clips_in(folder) if not clip.rendered)
+        shares = {banks / "own": 1 - _REPLAY_SHARE, banks / "replay": _REPLAY_SHARE}
+        super().__init__(net, shares, [banks / "held_out"], batch, _RATE, metric)
+        if metric:
+            net.decoder.scale.bias.data -= self.mean_offset(banks / "own")
+        self._start = [weight.detach().clone() for weight in self.net.parameters()]
+
+    def settle(self, device: torch.device) -> tuple[dict[str, float], np.ndarray]:
+        """Goes part of the way back to the first weights, which keeps most of the gain and undoes most unlearning.
+
+        Gives the validation of the result.
+        """
+        with torch.no_grad():
+            for weight, start in zip(self.net.parameters(), self._start, strict=True):
+                weight.lerp_(start.to(device), _WAY_BACK)
+            return self.validate(device)

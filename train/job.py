@@ -26,7 +26,7 @@ from defeat_ros.runtime import choose_device
 from defeat_ros.runtime.process import tune_process
 from defeat_ros.settings import Settings
 
-from .adaptation import adaptation_task, make_banks
+from .adaptation import AdaptationTask, make_banks
 from .clips import Clip, clips_in
 from .defeat_task import DeFeatTask
 from .depth_task import DepthTask
@@ -75,7 +75,7 @@ def train(job: Job, settings: Settings, out: Path, overwrite: bool, started: flo
             model = _new_model(job.new) if job.new else Model(model.card, model.net, depth_net)
             tasks.append(DeFeatTask(model, clips, job.recipe, batch, bool(job.new), not job.no_feature_loss))
         if adapted:
-            tasks.append(adaptation_task(folder / "clips", adapted, max(1, 2 * batch // 3)))
+            tasks.append(AdaptationTask(folder / "clips", adapted, max(1, 2 * batch // 3)))
         if job.networks != "defeat":
             keypoint_net = Card(keypoint_architecture=job.new).new_keypoint_net() if job.new else keypoint_net
             tasks.append(DiskTask(keypoint_net, clips, pictures, max(1, batch // 3), bool(job.new)))
@@ -89,6 +89,10 @@ def train(job: Job, settings: Settings, out: Path, overwrite: bool, started: flo
             return {}
 
         _check_progress(runs, job, folder)
+        for run in runs:
+            if isinstance(run.task, AdaptationTask):
+                figures, picture = run.task.settle(device)
+                run.record |= {"best": run.record["best"] | figures, "best_picture": torch.from_numpy(picture)}
         model.card = _describe(model.card, runs, clips)
         save_model(folder, model, keypoint_net)
         columns = _report(folder, runs, model)

@@ -40,11 +40,14 @@ class CameraStream:
         self._from_file = read_calibration(Path(camera.calibration), name) if camera.calibration else None
         self._rectified, self._trusting = is_rectified(name), camera.trust_calibration
         self._camera: Camera | None = None
-        self._told = ""
+        self._told, self._has_invented_stamps = "", False
 
     def decode(self, message: Message, received: int) -> Frame:
         """An Image or a CompressedImage. `received` stands in for a stamp that the driver left at zero."""
         stamp, frame_id = stamp_of(message) or received, frame_name(message.header.frame_id)
+        if not (stamp_of(message) or self._has_invented_stamps):
+            log.warning("The images have no stamps, so they get their time of arrival: velocities will be less exact")
+            self._has_invented_stamps = True
         if message.__msgtype__ == COMPRESSED_IMAGE:
             return self.decode_file(message.data, stamp, frame_id, message.format)
         return self.frame(self._decoder(message), stamp, frame_id)
