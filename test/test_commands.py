@@ -174,7 +174,7 @@ def test_bench_times_each_interface_beside_its_baseline(drive_bag, tmp_path):
     pytest.importorskip("rclpy", reason="needs ROS 2, or the ros-wheels extra")
     parts = [word for part in ("python", "run", "live", "networks") for word in ("--only", part)]
     command = [sys.executable, "-m", "defeat_ros", "bench", drive_bag, "--size", "320x128", "--out", tmp_path / "out"]
-    subprocess.run([*command, *parts, "--frames", "30"], check=True)
+    subprocess.run([*command, *parts, "--model", "lite"], check=True)
     metrics = json.loads((tmp_path / "out/metrics.json").read_text())
     assert {"keypoints_ms", "defeat_ms", "odometry_ms", "mean_ms", "speed_up_on_kornia"} <= set(metrics["python"])
     assert {"median_ms", "p99_ms", "depth_hz", "dropped_frames", "start_s", "peak_memory_mb"} <= set(metrics["live"])

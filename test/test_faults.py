@@ -186,6 +186,24 @@ def test_an_interrupted_run_leaves_the_earlier_output_alone(defeat, drive_bag, t
     assert not (tmp_path / "out.partial/bag/metadata.yaml").exists()
 
 
+def test_an_interrupt_during_a_finaliser_is_not_lost():
+    program = """
+import signal, time
+from defeat_ros.cli import compare, main
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+
+class Interrupted:
+    def __del__(self):
+        raise KeyboardInterrupt
+
+compare.main = lambda _: (bool(Interrupted()), [time.sleep(0.01) for _ in range(3000)])
+exit(main.main(["compare", "."]))
+"""
+    ended = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert (ended.returncode, ended.stderr) == (130, "defeat: interrupted\n")
+
+
 @pytest.mark.parametrize("file", [hub.DINOV2, hub.RESNET18, *hub.DISK.values()])
 def test_a_download_that_is_not_the_published_file_is_refused(file, tmp_path, monkeypatch):
     (tmp_path / "file").write_bytes(b"other weights")

@@ -8,7 +8,9 @@ import logging
 import math
 import os
 import re
+import signal
 import sys
+import threading
 import time
 from pathlib import Path
 from typing import Any, NoReturn
@@ -140,8 +142,17 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _keep_interrupts(unraisable: sys.UnraisableHookArgs) -> None:
+    """Python drops a Ctrl-C that arrives while it finalises an object, so that one is sent again."""
+    if unraisable.exc_type is KeyboardInterrupt:
+        threading.Timer(0.05, signal.raise_signal, [signal.SIGINT]).start()
+    else:
+        sys.__unraisablehook__(unraisable)
+
+
 def main(argv: list[str] | None = None) -> int:
     arguments = _parser().parse_args(argv, argparse.Namespace(started=time.monotonic()))
+    sys.unraisablehook = _keep_interrupts
     logging.basicConfig(format="%(message)s")
     for package in ("defeat_ros", "defeat_train"):
         logging.getLogger(package).setLevel(logging.INFO)

@@ -40,7 +40,6 @@ OUTPUTS = {
 }
 _MOST_STALE = 60
 """In a row, before it counts as a fault of the camera's clock."""
-_DEPTH_NICENESS = 10
 
 
 class _Job(NamedTuple):
@@ -75,7 +74,7 @@ class Stage:
         self._diagnostics = advertise(node, "/diagnostics", store.DIAGNOSTICS)
         self._static_outlet = functools.cache(lambda: advertise(node, STATIC_TF, store.TF, LATCHED))
         self._tracker = Worker(self._process, self._on_failure)
-        self._depth_maker = Worker(self._make_depth, self._on_failure, _DEPTH_NICENESS)
+        self._depth_maker = Worker(self._make_depth, self._on_failure)
         self._taken: int | None = None
         self._latest: int | None = None
         self._stale, self._reported, self._moving = 0, "", False

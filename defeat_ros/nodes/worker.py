@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import threading
 from collections.abc import Callable
 from typing import Generic, TypeVar
@@ -13,12 +12,13 @@ Item = TypeVar("Item")
 
 
 class Worker(Generic[Item]):
-    """Whatever is wrong with one item costs that item only. `niceness` lets the process's other threads go first."""
+    """Whatever is wrong with one item costs that item only.
 
-    def __init__(
-        self, work: Callable[[Item], None], on_failure: Callable[[Exception], None], niceness: int = 0
-    ) -> None:
-        self._work, self._on_failure, self._niceness = work, on_failure, niceness
+    All workers have one priority. On a busy machine, a lower one would be set aside while it holds Python's lock.
+    """
+
+    def __init__(self, work: Callable[[Item], None], on_failure: Callable[[Exception], None]) -> None:
+        self._work, self._on_failure = work, on_failure
         self.mailbox = Mailbox[Item]()
         self._thread: threading.Thread | None = None
 
@@ -42,7 +42,6 @@ class Worker(Generic[Item]):
         self._thread = None
 
     def _run(self) -> None:
-        os.nice(self._niceness)  # On Linux this holds for the calling thread alone.
         while item := self.mailbox.take():
             try:
                 self._work(item)
