@@ -23,7 +23,7 @@ def yaw(rotation):
 
 
 def test_a_real_bag_comes_out_on_every_topic(shared, peer):
-    """KITTI 00 goes straight, and then turns right."""
+    """KITTI 00 goes straight, and then turns right. It plays slowly, since other tests share the two cores."""
     for topic in TOPICS:
         peer.listen(topic)
     bag = Bag(shared / "bags/test/kitti_odom_00")
@@ -32,7 +32,7 @@ def test_a_real_bag_comes_out_on_every_topic(shared, peer):
         store.serialise(encode_links(0, [Link("base_link", "camera_optical_frame", rigid.BODY_FROM_OPTICAL)]))
     )
     with running("perception", "scale.camera_height:=1.65") as process:
-        play(peer.node, bag, lambda: process.poll() is None, perception_is_ready(peer.node), 0.7)
+        play(peer.node, bag, lambda: process.poll() is None, perception_is_ready(peer.node), 0.35)
         peer.until(lambda: "no images" in peer.status()["message"])
     heard, status = peer.heard, peer.status()
     assert (status["tracking_state"], status["scale_source"], status["failed_frames"]) == (
