@@ -82,7 +82,7 @@ setup(
     entry_points={
         "console_scripts": [
             "defeat = defeat_ros.cli.main:main",
-            "play = defeat_ros.nodes.player:main",
+            "play = defeat_ros.tools.live.player:main",
             *(f"{name} = defeat_ros.nodes.main:{name}" for name in NODES),
         ]
     },

@@ -18,9 +18,9 @@ from defeat_ros.evaluation.depth import score_depth
 from defeat_ros.evaluation.truth import TrueDepths
 from defeat_ros.networks.model import load_keypoint_net, load_model
 from defeat_ros.recordings.sources import open_recording
-from defeat_ros.rendering.drive import Drive
-from defeat_ros.rendering.sensor import by_night
 from defeat_ros.runtime.process import tune_process
+from defeat_ros.tools.rendering.drive import Drive
+from defeat_ros.tools.rendering.sensor import by_night
 from defeat_train.defeat_task import DeFeatTask
 from defeat_train.job import has_bfloat16
 from defeat_train.labelling import write_clip

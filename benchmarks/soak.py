@@ -15,15 +15,15 @@ from pathlib import Path
 
 import numpy as np
 
-from defeat_ros.benchmark.measures import megabytes
 from defeat_ros.geometry.camera import Camera
 from defeat_ros.geometry.images import resize
 from defeat_ros.messages import store
 from defeat_ros.messages.camera_stream import camera_messages
 from defeat_ros.networks.model import load_keypoint_net, load_model, save_model
-from defeat_ros.nodes.bench import probed
 from defeat_ros.nodes.transport import listen
-from defeat_ros.rendering.drive import Drive
+from defeat_ros.tools.benchmark.measures import megabytes
+from defeat_ros.tools.live.bench import probed
+from defeat_ros.tools.rendering.drive import Drive
 
 PERIOD = 50_000_000
 FAULT_EVERY, LOOP_EVERY, REPORT_EVERY = 97, 40_000, 5000

@@ -9,8 +9,8 @@ from defeat_ros import Output, Perception
 from defeat_ros.evaluation.trajectory import score_trajectory
 from defeat_ros.geometry import rigid
 from defeat_ros.geometry.camera import Camera
-from defeat_ros.rendering.drive import Drive
 from defeat_ros.runtime.process import tune_process
+from defeat_ros.tools.rendering.drive import Drive
 
 CAMERA = Camera(512, 512, 300.0, 300.0, 255.5, 255.5)
 SEEDS = range(21, 41)

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from defeat_ros.data import Frame, Output
-    from defeat_ros.detector import KeypointDetector
     from defeat_ros.errors import DefeatError
     from defeat_ros.geometry.camera import Camera
+    from defeat_ros.inference.detector import KeypointDetector
     from defeat_ros.pipeline import Perception
     from defeat_ros.settings import Settings
 

@@ -9,7 +9,6 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from defeat_ros.depth.labels import Label
 from defeat_ros.geometry.camera import Camera, Size
 
 
@@ -63,6 +62,17 @@ class Keypoints:
 
     def __len__(self) -> int:
         return len(self.xy)
+
+
+class Label(enum.IntEnum):
+    """What a pixel shows."""
+
+    OTHER = 0
+    GROUND = 1
+    """Floor, rugs, road, pavement and lawn."""
+    SKY = 2
+    CAN_MOVE = 3
+    """People, cyclists, vehicles and animals, whether they move or not."""
 
 
 _MOST_DEVIATION, _MOST_FOR_MOVERS = 0.4, 0.7

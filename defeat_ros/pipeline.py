@@ -16,22 +16,22 @@ from defeat_ros.data import STALE, Depth, Failure, Frame, Keypoints, Motion, Out
 from defeat_ros.depth.estimator import DepthEstimator, DepthJob, Learnt
 from defeat_ros.depth.maps import DepthMap
 from defeat_ros.errors import InputError, one_line
-from defeat_ros.estimator import Estimate
-from defeat_ros.geometry.axes import upright_turns
 from defeat_ros.geometry.camera import Camera, Size, rescale_pixels
 from defeat_ros.geometry.images import check_rgb, resize, size_within, to_grey
-from defeat_ros.geometry.views import Layout, turned_size
+from defeat_ros.geometry.layout import Layout, turned_size
+from defeat_ros.inference.defeat import Estimate
+from defeat_ros.inference.observation import Observation, Observer, timed
 from defeat_ros.networks.keypoint_net import KeypointNet
 from defeat_ros.networks.model import Model, load_keypoint_net, load_model
-from defeat_ros.observation import Observation, Observer, timed
 from defeat_ros.odometry.ego_motion import LONGEST_GAP, EgoMotion
-from defeat_ros.odometry.mount import camera_stance
 from defeat_ros.odometry.scale import ScaleSources, with_focal_error
 from defeat_ros.odometry.types import View
-from defeat_ros.pictures import read_picture
-from defeat_ros.robot import Robot
 from defeat_ros.runtime import create_runtime
+from defeat_ros.sensors.axes import upright_turns
+from defeat_ros.sensors.mount import camera_stance
+from defeat_ros.sensors.robot import Robot
 from defeat_ros.settings import Settings
+from defeat_ros.views.pictures import read_picture
 
 log = logging.getLogger(__name__)
 _NO_KEYPOINTS = Keypoints.untracked(np.zeros((0, 2)), np.zeros(0), np.zeros((0, 0)))

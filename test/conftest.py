@@ -8,9 +8,9 @@ from defeat_ros.cli.main import main
 from defeat_ros.networks.hub import Unreachable
 from defeat_ros.networks.model import load_keypoint_net, load_model
 from defeat_ros.pipeline import Perception
-from defeat_ros.rendering.drive import Drive
 from defeat_ros.runtime.process import tune_process
 from defeat_ros.settings import Settings
+from defeat_ros.tools.rendering.drive import Drive
 
 settings.register_profile("quick", derandomize=True, max_examples=30, deadline=None, database=None)
 settings.load_profile("quick")

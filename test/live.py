@@ -16,7 +16,7 @@ from rclpy.executors import SingleThreadedExecutor
 from defeat_ros.messages import store
 from defeat_ros.messages.camera_stream import camera_messages
 from defeat_ros.messages.outputs import TOPICS
-from defeat_ros.nodes.processes import executable
+from defeat_ros.tools.live.processes import executable
 from defeat_ros.nodes.transport import advertise, ros_type
 
 

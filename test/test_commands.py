@@ -10,17 +10,17 @@ import yaml
 
 from defeat_ros import KeypointDetector
 from defeat_ros.cli.run import run_recording
-from defeat_ros.doctor.install import check_libraries
+from defeat_ros.exports.output import finish_output, output_folder
 from defeat_ros.messages import store
 from defeat_ros.messages.calibration import encode_camera
 from defeat_ros.messages.images import encode_image, encode_jpeg
-from defeat_ros.odometry.matching import mutual_neighbours
-from defeat_ros.pictures import pack
 from defeat_ros.recordings.bag import Bag, write_bag
-from defeat_ros.recordings.output import finish_output, output_folder
 from defeat_ros.recordings.sources import open_recording
 from defeat_ros.runtime.cpu import run_onnx
 from defeat_ros.settings import Settings
+from defeat_ros.tools.doctor.install import check_libraries
+from defeat_ros.tracking.matching import mutual_neighbours
+from defeat_ros.views.pictures import pack
 
 
 def test_a_folder_and_a_video_give_the_same_path(defeat, shots, tmp_path):

@@ -122,7 +122,7 @@ def test_make_gpu_finishes_without_pydantic_or_rosbags(tmp_path):
         "if sys.argv[1] == '-c':\n"
         "    sys.exit(exec(sys.argv[2]))\n"
         "assert os.path.isfile('build/gpu/defeat_train/job.py') and 'build/gpu' in os.environ['PYTHONPATH']\n"
-        "from defeat_ros.benchmark import networks\n"
+        "from defeat_ros.tools.benchmark import networks\n"
         "networks.GRAPHS = {'lite_disk': networks.GRAPHS['lite_disk']}\n"
         "networks.main(sys.argv[3:])\n"
     )

@@ -14,8 +14,8 @@ from scipy.spatial.transform import Rotation
 
 from defeat_ros.errors import InputError
 from defeat_ros.evaluation.truth import find_truth
+from defeat_ros.exports.run_files import tum_line
 from defeat_ros.geometry import rigid
-from defeat_ros.recordings.run_files import tum_line
 from defeat_ros.recordings.sources import open_recording
 from defeat_ros.settings import Settings
 

@@ -6,24 +6,23 @@ import cv2
 import numpy as np
 import pytest
 
-from defeat_ros.data import Depth, Frame, Output, Result
-from defeat_ros.depth.labels import Label
+from defeat_ros.data import Depth, Frame, Label, Output, Result
 from defeat_ros.depth.maps import DepthMap
 from defeat_ros.depth.obstacles import find_obstacles
 from defeat_ros.depth.weighing import Correction, Landmarks, Readings
 from defeat_ros.evaluation.depth import score_depth
 from defeat_ros.geometry import rigid
 from defeat_ros.geometry.camera import Camera, ray_grid
-from defeat_ros.geometry.frame_tree import FrameTree
 from defeat_ros.messages.diagnostics import Health
 from defeat_ros.messages.outputs import Encoder
 from defeat_ros.messages.poses import decode_link
 from defeat_ros.networks.model import load_keypoint_net, load_model
-from defeat_ros.odometry.mount import Stance
-from defeat_ros.pictures import read_picture
 from defeat_ros.pipeline import Perception
-from defeat_ros.rendering.drive import Drive
+from defeat_ros.sensors.frame_tree import FrameTree
+from defeat_ros.sensors.mount import Stance
 from defeat_ros.settings import Settings
+from defeat_ros.tools.rendering.drive import Drive
+from defeat_ros.views.pictures import read_picture
 
 VGA = Camera(640, 480, 450.0, 450.0, 319.5, 239.5)
 SMALL = VGA.resized((160, 120))

@@ -7,16 +7,16 @@ import numpy as np
 import pytest
 import torch
 
-from defeat_ros.depth.labels import Label
+from defeat_ros.data import Label
 from defeat_ros.errors import InputError, ModelError, OutputError
 from defeat_ros.geometry import rigid
 from defeat_ros.geometry.camera import Camera, ray_grid
-from defeat_ros.geometry.frame_tree import Link
 from defeat_ros.networks.model import load_keypoint_net, load_model
-from defeat_ros.rendering.drive import Drive
-from defeat_ros.robot import Robot
 from defeat_ros.runtime import create_runtime
+from defeat_ros.sensors.frame_tree import Link
+from defeat_ros.sensors.robot import Robot
 from defeat_ros.settings import Settings
+from defeat_ros.tools.rendering.drive import Drive
 from defeat_train import bank, depth_loss
 from defeat_train.clips import Clip
 from defeat_train.depth_task import DepthTask

@@ -10,14 +10,14 @@ from defeat_ros.evaluation.depth import measures
 from defeat_ros.evaluation.report import write_report
 from defeat_ros.evaluation.table import table
 from defeat_ros.evaluation.trajectory import score_trajectory
+from defeat_ros.exports.run_files import tum_line
 from defeat_ros.geometry import rigid
 from defeat_ros.geometry.camera import Camera
-from defeat_ros.geometry.frame_tree import FrameTree, Link
 from defeat_ros.messages import store
 from defeat_ros.messages.poses import encode_links, encode_odometry, encode_pose
 from defeat_ros.recordings.bag import Bag, write_bag
 from defeat_ros.recordings.pose_files import read_pose_file
-from defeat_ros.recordings.run_files import tum_line
+from defeat_ros.sensors.frame_tree import FrameTree, Link
 
 CURVE = np.array(
     [np.linalg.matrix_power(rigid.from_step(np.array([0, 0, 1, 0, 0.004, 0.001])), index) for index in range(400)]

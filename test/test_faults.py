@@ -15,12 +15,12 @@ import pytest
 import torch
 
 from defeat_ros.data import Failure, State
-from defeat_ros.detector import KeypointStage
 from defeat_ros.errors import FrameError, ModelError
-from defeat_ros.estimator import DeFeatStage
 from defeat_ros.geometry import rigid
 from defeat_ros.geometry.camera import ray_grid
 from defeat_ros.geometry.images import resize, sample, to_grey
+from defeat_ros.inference.defeat import DeFeatStage
+from defeat_ros.inference.detector import KeypointStage
 from defeat_ros.messages import store
 from defeat_ros.messages.calibration import encode_camera
 from defeat_ros.messages.images import encode_image, encode_jpeg

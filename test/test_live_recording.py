@@ -8,13 +8,13 @@ import pytest
 from live import running
 
 from defeat_ros.geometry import rigid
-from defeat_ros.geometry.frame_tree import Link
+from defeat_ros.sensors.frame_tree import Link
 from defeat_ros.messages import store
 from defeat_ros.messages.outputs import TOPICS
 from defeat_ros.messages.poses import decode_pose, encode_links
-from defeat_ros.nodes.player import perception_is_ready, play
+from defeat_ros.tools.live.player import perception_is_ready, play
 from defeat_ros.nodes.transport import LATCHED, advertise
-from defeat_ros.pictures import read_picture
+from defeat_ros.views.pictures import read_picture
 from defeat_ros.recordings.bag import Bag
 
 

@@ -10,9 +10,9 @@ import torch
 from device_rules import META, HostError, device_only
 
 from defeat_ros.depth.network import DepthInference
-from defeat_ros.detector import Detection
-from defeat_ros.estimator import Comparison, Estimation, Heads
 from defeat_ros.geometry.camera import Camera
+from defeat_ros.inference.defeat import Comparison, Estimation, Heads
+from defeat_ros.inference.detector import Detection
 from defeat_ros.networks.depth_net import BaseDepth, LiteDepth
 from defeat_ros.networks.dinov2 import Dinov2
 from defeat_ros.networks.disk import Disk

@@ -19,10 +19,10 @@ from defeat_ros.geometry.camera import rescale_pixels
 from defeat_ros.networks.keypoint_net import strongest_peaks
 from defeat_ros.networks.model import SHIPPED, load_keypoint_net, load_model
 from defeat_ros.networks.paper_defeat import PaperDeFeat, PaperOptions
-from defeat_ros.odometry.matching import mutual_neighbours
-from defeat_ros.pictures import read_picture
 from defeat_ros.pipeline import Perception
 from defeat_ros.settings import Settings
+from defeat_ros.tracking.matching import mutual_neighbours
+from defeat_ros.views.pictures import read_picture
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU"))]
 

@@ -15,12 +15,12 @@ from live import Camera, running
 
 from rclpy.qos import ReliabilityPolicy, qos_profile_sensor_data
 
-from defeat_ros.geometry.frame_tree import Link
+from defeat_ros.sensors.frame_tree import Link
 from defeat_ros.messages import store
 from defeat_ros.messages.calibration import encode_camera
 from defeat_ros.messages.images import encode_jpeg
 from defeat_ros.messages.poses import encode_links
-from defeat_ros.nodes.processes import start_executable
+from defeat_ros.tools.live.processes import start_executable
 from defeat_ros.nodes.transport import LATCHED, advertise
 
 FEW = "keypoints.max:=300"

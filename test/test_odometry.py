@@ -10,18 +10,18 @@ from defeat_ros.evaluation.depth import score_depth
 from defeat_ros.evaluation.trajectory import score_trajectory, travelled, twist_coverage
 from defeat_ros.geometry import rigid
 from defeat_ros.geometry.camera import Camera, homogeneous, ray_grid
-from defeat_ros.geometry.frame_tree import Link
 from defeat_ros.geometry.images import sample, to_grey
 from defeat_ros.messages.outputs import Encoder
 from defeat_ros.messages.poses import decode_link, decode_pose
 from defeat_ros.odometry.adjustment import Problem, adjust
-from defeat_ros.odometry.matching import nearby_neighbours
 from defeat_ros.odometry.refined import RefinedOdometry
 from defeat_ros.odometry.scale import Scale, ScaleSources
 from defeat_ros.odometry.types import View
-from defeat_ros.pictures import pack
-from defeat_ros.rendering.drive import Drive
-from defeat_ros.robot import Robot
+from defeat_ros.sensors.frame_tree import Link
+from defeat_ros.sensors.robot import Robot
+from defeat_ros.tools.rendering.drive import Drive
+from defeat_ros.tracking.matching import nearby_neighbours
+from defeat_ros.views.pictures import pack
 
 OPTICAL = "camera_optical_frame"
 

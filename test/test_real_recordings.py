@@ -12,8 +12,8 @@ from defeat_ros.geometry import rigid
 from defeat_ros.messages.poses import decode_pose
 from defeat_ros.recordings.bag import Bag
 from defeat_ros.recordings.sources import open_recording
-from defeat_ros.rendering.sensor import by_night
 from defeat_ros.settings import Settings
+from defeat_ros.tools.rendering.sensor import by_night
 
 HEIGHT = "--set", "scale.camera_height=1.65"
 POSE = "--only", "odom"

@@ -7,16 +7,16 @@ import pytest
 from defeat_ros.errors import InputError
 from defeat_ros.geometry import rigid
 from defeat_ros.geometry.camera import Camera, ray_grid
-from defeat_ros.rendering.drive import Drive
-from defeat_ros.rendering.lighting import daylight
-from defeat_ros.rendering.materials import CAN_MOVE, GROUND, OTHER, SKY, Material, Texture
-from defeat_ros.rendering.mesh import BOX, PANEL
-from defeat_ros.rendering.model import Model, Part, placement
-from defeat_ros.rendering.palette import Palette
-from defeat_ros.rendering.people import Person, walking
-from defeat_ros.rendering.scene import FlatLight, Scene
-from defeat_ros.rendering.stills import load_library, stills
-from defeat_ros.rendering.worlds import street
+from defeat_ros.tools.rendering.drive import Drive
+from defeat_ros.tools.rendering.lighting import daylight
+from defeat_ros.tools.rendering.materials import CAN_MOVE, GROUND, OTHER, SKY, Material, Texture
+from defeat_ros.tools.rendering.mesh import BOX, PANEL
+from defeat_ros.tools.rendering.model import Model, Part, placement
+from defeat_ros.tools.rendering.palette import Palette
+from defeat_ros.tools.rendering.people import Person, walking
+from defeat_ros.tools.rendering.scene import FlatLight, Scene
+from defeat_ros.tools.rendering.stills import load_library, stills
+from defeat_ros.tools.rendering.worlds import street
 
 CAMERA = Camera(160, 120, 100.0, 100.0, 79.5, 59.5)
 AT_ONE_METRE = placement((0, 0, 1)) @ rigid.BODY_FROM_OPTICAL

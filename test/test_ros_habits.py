@@ -18,7 +18,7 @@ from rcl_interfaces.srv import DescribeParameters, SetParameters
 from rclpy.parameter import Parameter
 from std_srvs.srv import Trigger
 
-from defeat_ros.geometry.frame_tree import Link
+from defeat_ros.sensors.frame_tree import Link
 from defeat_ros.geometry.rigid import BODY_FROM_OPTICAL
 from defeat_ros.messages import store
 from defeat_ros.messages.calibration import encode_camera

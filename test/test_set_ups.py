@@ -9,8 +9,6 @@ from scipy.spatial.transform import Rotation
 from defeat_ros.data import Failure, Output, Result
 from defeat_ros.errors import InputError
 from defeat_ros.geometry import rigid
-from defeat_ros.geometry.axes import has_body_axes, upright_turns
-from defeat_ros.geometry.frame_tree import FrameTree, Link
 from defeat_ros.messages import store, topics
 from defeat_ros.messages.calibration import encode_camera
 from defeat_ros.messages.camera_stream import CameraStream, camera_messages
@@ -18,12 +16,14 @@ from defeat_ros.messages.diagnostics import ERROR, WARN, Health
 from defeat_ros.messages.images import encode_image
 from defeat_ros.messages.outputs import Encoder
 from defeat_ros.messages.poses import decode_pose, encode_links
-from defeat_ros.odometry.mount import camera_stance
 from defeat_ros.recordings.bag import write_bag
 from defeat_ros.recordings.sources import open_recording
-from defeat_ros.rendering.drive import Drive
-from defeat_ros.robot import Robot
+from defeat_ros.sensors.axes import has_body_axes, upright_turns
+from defeat_ros.sensors.frame_tree import FrameTree, Link
+from defeat_ros.sensors.mount import camera_stance
+from defeat_ros.sensors.robot import Robot
 from defeat_ros.settings import Settings
+from defeat_ros.tools.rendering.drive import Drive
 
 OPTICAL = rigid.BODY_FROM_OPTICAL
 LITE = Settings().changed({"model": "lite"})

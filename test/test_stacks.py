@@ -15,7 +15,6 @@ from mcap.reader import make_reader
 from defeat_ros.cli.main import main
 from defeat_ros.geometry import rigid
 from defeat_ros.geometry.camera import homogeneous
-from defeat_ros.geometry.frame_tree import Link
 from defeat_ros.geometry.images import sample
 from defeat_ros.messages import store
 from defeat_ros.messages.camera_stream import camera_messages
@@ -23,6 +22,7 @@ from defeat_ros.messages.images import decode_floats
 from defeat_ros.messages.outputs import TOPICS
 from defeat_ros.messages.poses import decode_pose, encode_links
 from defeat_ros.recordings.bag import Bag, write_bag
+from defeat_ros.sensors.frame_tree import Link
 
 ROOT = Path(__file__).parents[1]
 FRAMES = 16

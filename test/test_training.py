@@ -22,8 +22,8 @@ from defeat_ros.networks.model import Card, Model, load_keypoint_net, load_model
 from defeat_ros.pipeline import Perception
 from defeat_ros.recordings.bag import write_bag
 from defeat_ros.recordings.sources import open_recording
-from defeat_ros.rendering.drive import Drive
 from defeat_ros.settings import Settings
+from defeat_ros.tools.rendering.drive import Drive
 from defeat_train import defeat_loss
 from defeat_train.clips import Clip
 from defeat_train.defeat_task import DeFeatTask

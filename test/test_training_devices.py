@@ -2,6 +2,9 @@
 
 import os
 import shutil
+import subprocess
+import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -79,12 +82,23 @@ def test_loader_workers_fit_in_shared_memory(monkeypatch, caplog, free_megabytes
     assert ("--shm-size" in caplog.text) == (free_megabytes < 8192)
 
 
-@pytest.mark.filterwarnings("ignore:.*(fork|worker processes)")
-@pytest.mark.parametrize("workers", [0, 2])
-def test_batches_differ_with_and_without_workers(monkeypatch, workers):
-    monkeypatch.setattr(loader, "count_workers", lambda _: workers)
-    batches = loader.load_batches(Noise(1), [0], torch.device("meta"))
-    assert len({next(batches)[0][0].item() for _ in range(4)}) == 4
+DRAW_BATCHES = """
+import sys, torch
+from test_training_devices import Noise, loader
+
+loader.count_workers = lambda _: int(sys.argv[1])
+batches = loader.load_batches(Noise(1), [0], torch.device("meta"))
+print(*(next(batches)[0][0].item() for _ in range(4)))
+"""
+
+
+@pytest.mark.parametrize("workers", ["0", "2"])
+def test_batches_differ_with_and_without_workers(workers):
+    """In a process of its own: one that holds the threads of DDS and OpenVINO is not safe to fork."""
+    drawn = subprocess.check_output(
+        [sys.executable, "-c", DRAW_BATCHES, workers], cwd=Path(__file__).parent, timeout=120
+    )
+    assert len(set(drawn.split())) == 4
 
 
 def test_each_clip_has_a_unit_that_follows_its_samples():

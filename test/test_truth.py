@@ -11,7 +11,6 @@ from defeat_ros.evaluation.axes import choose_mount
 from defeat_ros.evaluation.scorer import Scorer
 from defeat_ros.evaluation.truth import find_truth
 from defeat_ros.geometry import rigid
-from defeat_ros.geometry.frame_tree import FrameTree, Link
 from defeat_ros.messages import store
 from defeat_ros.messages.camera_stream import camera_messages
 from defeat_ros.messages.outputs import Encoder
@@ -20,6 +19,7 @@ from defeat_ros.recordings.bag import Bag, write_bag
 from defeat_ros.recordings.pose_files import read_pose_file
 from defeat_ros.recordings.results import recorded_results
 from defeat_ros.recordings.sources import open_recording
+from defeat_ros.sensors.frame_tree import FrameTree, Link
 from defeat_ros.settings import Settings
 
 STEP = rigid.from_step(np.array([0, 0, 1, 0.01, 0.05, 0]))

@@ -9,7 +9,7 @@ site=$PWD/build/gpu
 rm -rf "$site" && mkdir -p "$site" && ln -s "$PWD/train" "$site/defeat_train" || exit
 export PYTHONPATH=$PWD:$site${PYTHONPATH:+:$PYTHONPATH} PYTHONUNBUFFERED=1
 
-$PYTHON -m defeat_ros.benchmark.networks "$results/networks.json" --device "$DEVICE" || status=1
+$PYTHON -m defeat_ros.tools.benchmark.networks "$results/networks.json" --device "$DEVICE" || status=1
 
 if ! $PYTHON -c "import pydantic" 2> /dev/null; then
     if [ ! -d wheels ]; then

@@ -13,9 +13,9 @@ from tqdm import tqdm
 
 from defeat_ros.errors import InputError
 from defeat_ros.networks.depth_net import DepthNet
-from defeat_ros.rendering.stills import stills
 from defeat_ros.runtime import create_runtime
 from defeat_ros.settings import Settings
+from defeat_ros.tools.rendering.stills import stills
 
 from . import bank
 from .clips import Clip, clips_in

@@ -11,12 +11,12 @@ import safetensors.numpy
 import torch
 from torch import Tensor, nn
 
-from defeat_ros.files import write_whole
 from defeat_ros.geometry.camera import Size
 from defeat_ros.networks.depth_decoder import CELL
 from defeat_ros.networks.depth_net import DepthNet
-from defeat_ros.pictures import pack
 from defeat_ros.runtime.base import Runtime, to_network_input
+from defeat_ros.runtime.files import write_whole
+from defeat_ros.views.pictures import pack
 
 from .examples import Example
 from .standing import standing_things

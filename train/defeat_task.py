@@ -15,7 +15,7 @@ from defeat_ros.geometry import warping
 from defeat_ros.networks.defeat_net import DeFeatNet
 from defeat_ros.networks.lite_defeat import LiteDeFeat
 from defeat_ros.networks.model import Model
-from defeat_ros.previews import draw_depth
+from defeat_ros.views.previews import draw_depth
 
 from . import defeat_loss as loss
 from .clips import Clip, draw_frame

@@ -11,10 +11,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from defeat_ros.depth.labels import Label
+from defeat_ros.data import Label
 from defeat_ros.networks.depth_decoder import CELL, Prediction
 from defeat_ros.networks.depth_net import DepthNet
-from defeat_ros.previews import draw_depth
+from defeat_ros.views.previews import draw_depth
 
 from . import bank
 from . import depth_loss as loss

@@ -13,9 +13,9 @@ from torch import Tensor
 from defeat_ros.data import Frame, Keypoints
 from defeat_ros.geometry.images import resize, size_of, size_within, to_grey
 from defeat_ros.networks.keypoint_net import KeypointNet, strongest_peaks
-from defeat_ros.pictures import read_picture
-from defeat_ros.previews import draw_keypoints
-from defeat_ros.rendering.textures import collage
+from defeat_ros.tools.rendering.textures import collage
+from defeat_ros.views.pictures import read_picture
+from defeat_ros.views.previews import draw_keypoints
 
 from .clips import Clip, draw_frame
 from .disk_loss import ExactPairs, Pairs, Proposals, disk_loss, judge

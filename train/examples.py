@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
-from defeat_ros.depth.labels import Label
+from defeat_ros.data import Label
 from defeat_ros.geometry import rigid
 from defeat_ros.geometry.camera import Camera, Size, ray_grid
 from defeat_ros.geometry.images import resize
-from defeat_ros.rendering.sensor import by_night
+from defeat_ros.tools.rendering.sensor import by_night
 
 from . import augment
 

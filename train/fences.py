@@ -7,7 +7,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from defeat_ros.depth.labels import Label
+from defeat_ros.data import Label
 from defeat_ros.depth.obstacles import UPRIGHT, camera_from_scan, fit_ground
 from defeat_ros.geometry.camera import ray_grid
 

@@ -17,14 +17,14 @@ import torch.distributed as distributed
 from defeat_ros.errors import InputError, ModelError
 from defeat_ros.evaluation.report import plot, write_report
 from defeat_ros.evaluation.table import Columns
+from defeat_ros.exports.output import claim_output, finish_output, partial_folder
 from defeat_ros.networks.checkpoints import start_from_imagenet
 from defeat_ros.networks.model import Card, Model, load_keypoint_net, load_model, save_model
 from defeat_ros.networks.paper_defeat import PaperDeFeat, PaperOptions
-from defeat_ros.pictures import list_pictures
-from defeat_ros.recordings.output import claim_output, finish_output, partial_folder
 from defeat_ros.runtime import choose_device
 from defeat_ros.runtime.process import tune_process
 from defeat_ros.settings import Settings
+from defeat_ros.views.pictures import list_pictures
 
 from .adaptation import AdaptationTask, make_banks
 from .clips import Clip, clips_in

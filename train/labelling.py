@@ -13,16 +13,16 @@ import numpy as np
 
 from defeat_ros.data import Failure, Frame, Output, State
 from defeat_ros.errors import InputError
-from defeat_ros.files import write_whole
 from defeat_ros.geometry import rigid
 from defeat_ros.geometry.camera import Camera, homogeneous, ray_grid
 from defeat_ros.geometry.images import size_of
-from defeat_ros.geometry.views import Layout, usable_after_rectifying
+from defeat_ros.geometry.layout import Layout, usable_after_rectifying
 from defeat_ros.odometry.types import Step
-from defeat_ros.pictures import pack
 from defeat_ros.pipeline import Perception
 from defeat_ros.recordings.ground_truth import DepthSource
-from defeat_ros.rendering.drive import Drive
+from defeat_ros.runtime.files import write_whole
+from defeat_ros.tools.rendering.drive import Drive
+from defeat_ros.views.pictures import pack
 
 from .clips import INDEX, Clip
 

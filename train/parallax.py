@@ -9,9 +9,9 @@ from defeat_ros.data import Keypoints, Output
 from defeat_ros.errors import InputError
 from defeat_ros.geometry import rigid
 from defeat_ros.geometry.camera import Camera, homogeneous
-from defeat_ros.odometry.matching import mutual_neighbours
 from defeat_ros.pipeline import Perception
 from defeat_ros.recordings.recording import Recording
+from defeat_ros.tracking.matching import mutual_neighbours
 
 from .clips import Clip
 

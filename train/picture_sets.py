@@ -7,9 +7,9 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from defeat_ros.depth.labels import Label
+from defeat_ros.data import Label
 from defeat_ros.geometry.camera import Camera, ray_grid
-from defeat_ros.pictures import read_picture
+from defeat_ros.views.pictures import read_picture
 
 from .examples import ANY_LABEL, Example, one_of
 from .pasting import CAR, PERSON, CutOut, cut_out

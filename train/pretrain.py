@@ -19,11 +19,11 @@ from tqdm import tqdm
 from defeat_ros.networks import checkpoints
 from defeat_ros.networks.depth_net import BaseDepth, DepthNet, LiteDepth
 from defeat_ros.networks.model import depth_file, load_keypoint_net, load_model, read_depth_net, save_depth_net
-from defeat_ros.rendering.library import load_library
-from defeat_ros.rendering.stills import stills
 from defeat_ros.runtime import create_runtime
 from defeat_ros.runtime.process import tune_process
 from defeat_ros.settings import Settings
+from defeat_ros.tools.rendering.library import load_library
+from defeat_ros.tools.rendering.stills import stills
 
 from . import bank, picture_sets
 from .clips import clips_in

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from defeat_ros.errors import ModelError, OutputError
-from defeat_ros.files import write_whole
+from defeat_ros.exports.output import SETTINGS_FILE, begin_output, check_output, partial_folder
 from defeat_ros.networks.model import SHIPPED_NAMES
-from defeat_ros.recordings.output import SETTINGS_FILE, begin_output, check_output, partial_folder
+from defeat_ros.runtime.files import write_whole
 from defeat_ros.settings import Settings, read_values
 
 from .options import Job

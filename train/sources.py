@@ -11,11 +11,11 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
-from defeat_ros.files import write_whole
 from defeat_ros.geometry.camera import Camera, Size
 from defeat_ros.networks.depth_net import DepthNet
-from defeat_ros.pictures import pack, read_picture
-from defeat_ros.rendering.stills import Still
+from defeat_ros.runtime.files import write_whole
+from defeat_ros.tools.rendering.stills import Still
+from defeat_ros.views.pictures import pack, read_picture
 
 from . import bank
 from .examples import Example, in_other_light, random_view

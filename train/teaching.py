@@ -10,7 +10,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from defeat_ros.depth.labels import Label
+from defeat_ros.data import Label
 from defeat_ros.depth.maps import DepthMap
 from defeat_ros.depth.network import DepthStage
 from defeat_ros.depth.weighing import LEAST_LANDMARKS, Correction, Landmarks, Readings, still_pixels

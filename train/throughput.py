@@ -11,8 +11,8 @@ import torch
 
 from defeat_ros.networks.model import load_model
 from defeat_ros.pipeline import Perception
-from defeat_ros.rendering.drive import Drive
 from defeat_ros.settings import Settings
+from defeat_ros.tools.rendering.drive import Drive
 
 from .defeat_task import DeFeatTask
 from .job import default_batch, has_bfloat16

@@ -17,8 +17,8 @@ from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
 from defeat_ros.errors import ModelError, one_line
-from defeat_ros.files import write_whole
 from defeat_ros.networks.checkpoints import load_without_code
+from defeat_ros.runtime.files import write_whole
 
 from .loader import load_batches
 from .optimiser import Optimiser

@@ -11,9 +11,9 @@ import cv2
 import numpy as np
 
 from defeat_ros.depth.flow import triangulate
-from defeat_ros.files import write_whole
 from defeat_ros.geometry.camera import Camera, ray_grid
 from defeat_ros.geometry.images import resize, size_within
+from defeat_ros.runtime.files import write_whole
 
 from .clips import Clip
 

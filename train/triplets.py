@@ -11,7 +11,7 @@ from torch import Tensor
 from defeat_ros.geometry import rigid
 from defeat_ros.geometry.camera import Camera, Size, homogeneous
 from defeat_ros.geometry.images import resize
-from defeat_ros.rendering.sensor import by_night
+from defeat_ros.tools.rendering.sensor import by_night
 
 from . import augment
 from .clips import LEAST_PARALLAX, Clip

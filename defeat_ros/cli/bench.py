@@ -13,19 +13,19 @@ from typing import Any
 
 import torch
 
-from defeat_ros.benchmark.baselines import time_defeat, time_depth, time_disk
-from defeat_ros.benchmark.footage import at_size, read_footage
-from defeat_ros.benchmark.interfaces import time_python, time_run
 from defeat_ros.data import Frame
 from defeat_ros.evaluation.report import write_report
 from defeat_ros.evaluation.table import Columns, table
+from defeat_ros.exports.output import SETTINGS_FILE, begin_output, output_folder
 from defeat_ros.geometry.camera import Size
 from defeat_ros.geometry.images import check_size, resize, size_within
-from defeat_ros.recordings.output import SETTINGS_FILE, begin_output, output_folder
 from defeat_ros.runtime import create_runtime
 from defeat_ros.runtime.base import Runtime
 from defeat_ros.runtime.process import tune_process
 from defeat_ros.settings import CameraSettings, Settings
+from defeat_ros.tools.benchmark.baselines import time_defeat, time_depth, time_disk
+from defeat_ros.tools.benchmark.footage import at_size, read_footage
+from defeat_ros.tools.benchmark.interfaces import time_python, time_run
 
 log = logging.getLogger(__name__)
 _SIZES = [(320, 240), (640, 480), (1242, 375), (1920, 1080), (3840, 2160)]
@@ -54,7 +54,7 @@ def _interfaces(frames: list[Frame], size: Size, settings: Settings, parts: list
         if "run" in parts:
             yield column, {"command": time_run(sized(), parameters, Path(scratch))}
         if "live" in parts:
-            from defeat_ros.nodes.bench import time_live
+            from defeat_ros.tools.live.bench import time_live
 
             yield column, {"live": time_live(sized(), parameters, _LIVE_RATE)}
 

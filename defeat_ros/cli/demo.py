@@ -7,17 +7,17 @@ import argparse
 import numpy as np
 
 from defeat_ros.errors import DefeatError
+from defeat_ros.exports.output import SETTINGS_FILE, output_folder
 from defeat_ros.messages.outputs import NAMESPACE
-from defeat_ros.nodes.demo import run_live
-from defeat_ros.pictures import pack
-from defeat_ros.previews import draw_all
 from defeat_ros.recordings.bag import Bag
-from defeat_ros.recordings.output import SETTINGS_FILE, output_folder
 from defeat_ros.recordings.results import recorded_results
 from defeat_ros.recordings.sources import open_recording
-from defeat_ros.rendering.drive import Drive
-from defeat_ros.rendering.worlds import DRIVING_HEIGHT
 from defeat_ros.settings import Settings
+from defeat_ros.tools.live.demo import run_live
+from defeat_ros.tools.rendering.drive import Drive
+from defeat_ros.tools.rendering.worlds import DRIVING_HEIGHT
+from defeat_ros.views.pictures import pack
+from defeat_ros.views.previews import draw_all
 
 
 def main(arguments: argparse.Namespace, settings: Settings) -> None:

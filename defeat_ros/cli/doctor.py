@@ -7,9 +7,9 @@ import itertools
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from defeat_ros.doctor.finding import Finding
-from defeat_ros.doctor.install import check_libraries, check_ros, has_ros
 from defeat_ros.errors import DefeatError, InputError, printable
+from defeat_ros.tools.doctor.finding import Finding
+from defeat_ros.tools.doctor.install import check_libraries, check_ros, has_ros
 
 if TYPE_CHECKING:
     from defeat_ros.settings import Settings
@@ -20,9 +20,9 @@ _MOST_SKIPPED = 2
 
 def _check_recording(arguments: argparse.Namespace) -> Iterator[Finding]:
     from defeat_ros.cli.options import settings_from
-    from defeat_ros.doctor.camera import check_device, check_frames
     from defeat_ros.pipeline import Perception
     from defeat_ros.recordings.sources import open_recording
+    from defeat_ros.tools.doctor.camera import check_device, check_frames
 
     settings = settings_from(arguments)
     yield from check_device(perception := Perception(settings))
@@ -39,14 +39,14 @@ def _check_recording(arguments: argparse.Namespace) -> Iterator[Finding]:
 
 def _check_camera(settings: Settings, expected: bool) -> Iterator[Finding]:
     """A camera is `expected` if a node is waiting for it."""
-    from defeat_ros.doctor.camera import check_device, check_frames
     from defeat_ros.pipeline import Perception
-    from defeat_ros.robot import Robot
+    from defeat_ros.sensors.robot import Robot
+    from defeat_ros.tools.doctor.camera import check_device, check_frames
 
     yield from check_device(perception := Perception(settings, Robot(settings.odometry.odom_frame)))
     if not has_ros():
         return
-    from defeat_ros.nodes.listener import listen_for_frames
+    from defeat_ros.tools.live.listener import listen_for_frames
 
     try:
         frames = listen_for_frames(settings, perception.robot, _FRAMES)
@@ -65,7 +65,7 @@ def _check_live(arguments: argparse.Namespace) -> Iterator[Finding]:
     groups: dict[Settings, list[str]] = {}
     own = settings_from(arguments)
     if has_ros():
-        from defeat_ros.nodes.survey import running_nodes
+        from defeat_ros.tools.live.survey import running_nodes
 
         for name, values in running_nodes().items():
             groups.setdefault(settings_from(arguments, values), []).append(name)

@@ -9,19 +9,19 @@ from pathlib import Path
 
 from defeat_ros.cli.run import run_recording, why_uncalibrated
 from defeat_ros.data import Frame, Result
-from defeat_ros.detector import KeypointDetector
-from defeat_ros.doctor.install import require
 from defeat_ros.evaluation.pairs import find_scenes, score_pairs
 from defeat_ros.evaluation.scorer import Scorer, Scores
 from defeat_ros.evaluation.table import table
 from defeat_ros.evaluation.truth import Truth, find_truth
+from defeat_ros.exports.output import output_folder
+from defeat_ros.exports.run_files import chosen_topics
+from defeat_ros.inference.detector import KeypointDetector
 from defeat_ros.recordings.bag import Bag
 from defeat_ros.recordings.ground_truth import DEPTH_REACH
-from defeat_ros.recordings.output import output_folder
 from defeat_ros.recordings.results import recorded_results
-from defeat_ros.recordings.run_files import chosen_topics
 from defeat_ros.recordings.sources import open_recording
 from defeat_ros.settings import Settings
+from defeat_ros.tools.doctor.install import require
 
 log = logging.getLogger(__name__)
 

@@ -16,20 +16,20 @@ from pathlib import Path
 from tqdm import tqdm
 
 from defeat_ros.data import Failure, Frame, Output, Result
-from defeat_ros.doctor.install import require
 from defeat_ros.errors import FrameError, InputError
+from defeat_ros.exports.fused_cloud import cloud_file
+from defeat_ros.exports.output import output_folder
+from defeat_ros.exports.run_files import chosen_topics, run_files
+from defeat_ros.exports.video import video_file
 from defeat_ros.geometry.images import MAX_SIDE
 from defeat_ros.messages.diagnostics import HOW_TO_GET_METRES, UNCALIBRATED
 from defeat_ros.messages.outputs import TOPICS
 from defeat_ros.pipeline import Perception
-from defeat_ros.recordings.fused_cloud import cloud_file
-from defeat_ros.recordings.output import output_folder
 from defeat_ros.recordings.recording import Recording
-from defeat_ros.recordings.run_files import chosen_topics, run_files
 from defeat_ros.recordings.sources import open_recording
-from defeat_ros.recordings.video import video_file
 from defeat_ros.runtime.process import tune_process
 from defeat_ros.settings import Settings
+from defeat_ros.tools.doctor.install import require
 
 log = logging.getLogger(__name__)
 _MOST_FAILURES = 100
@@ -132,7 +132,7 @@ def main(arguments: argparse.Namespace, settings: Settings) -> None:
             more |= Output.DEPTH
         if arguments.sfm:
             require("h5py")
-            from defeat_ros.recordings.sfm import sfm_files
+            from defeat_ros.exports.sfm import sfm_files
 
             extras["sfm"] = _first_trajectory(stack.enter_context(sfm_files(folder / "sfm")), "sfm")
             recording.stream.enough_pixels = MAX_SIDE**2

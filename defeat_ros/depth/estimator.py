@@ -10,20 +10,19 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from defeat_ros.data import Depth, Frame
+from defeat_ros.data import Depth, Frame, Label
 from defeat_ros.depth.alignment import scaled_and_shifted
 from defeat_ros.depth.fusion import DepthFusion
-from defeat_ros.depth.labels import Label
 from defeat_ros.depth.maps import DepthMap
 from defeat_ros.depth.network import DepthStage
 from defeat_ros.depth.obstacles import seen_height
 from defeat_ros.depth.other_networks import load_other_network
 from defeat_ros.errors import FrameError
-from defeat_ros.geometry.views import Layout
+from defeat_ros.geometry.layout import Layout
 from defeat_ros.networks.depth_net import DepthNet
-from defeat_ros.odometry.mount import Stance
 from defeat_ros.odometry.types import Anchor
 from defeat_ros.runtime.base import Runtime
+from defeat_ros.sensors.mount import Stance
 
 log = logging.getLogger(__name__)
 _LEARNT_METRES = 0.1

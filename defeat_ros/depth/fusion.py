@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from defeat_ros.data import Label
 from defeat_ros.depth.alignment import scaled_and_shifted
 from defeat_ros.depth.flow import landing, triangulate
-from defeat_ros.depth.labels import Label
 from defeat_ros.depth.maps import DepthMap
 from defeat_ros.depth.weighing import LEAST_LANDMARKS, Correction, Landmarks, Readings, still_pixels
 from defeat_ros.geometry import rigid

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
-from defeat_ros.depth.labels import Label
+from defeat_ros.data import Label
 from defeat_ros.geometry.camera import Size
 
 UNSTATED_DEVIATION = 0.2

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from defeat_ros.depth.labels import Label
+from defeat_ros.data import Label
 from defeat_ros.depth.maps import DepthMap
 from defeat_ros.errors import FrameError
 from defeat_ros.geometry.camera import Camera

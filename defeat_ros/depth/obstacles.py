@@ -7,11 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from defeat_ros.data import Depth
-from defeat_ros.depth.labels import Label
+from defeat_ros.data import Depth, Label
 from defeat_ros.depth.maps import DepthMap
 from defeat_ros.geometry.camera import Camera, ray_grid
-from defeat_ros.odometry.mount import Stance
+from defeat_ros.sensors.mount import Stance
 
 UPRIGHT = Stance(np.array([0.0, 1, 0]), 0.0)
 """A level camera at an unknown height."""

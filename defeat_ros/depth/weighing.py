@@ -8,9 +8,9 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from defeat_ros.data import Label
 from defeat_ros.depth.alignment import weighted_median
 from defeat_ros.depth.bilateral_grid import BilateralGrid, Blur
-from defeat_ros.depth.labels import Label
 from defeat_ros.depth.maps import DepthMap
 from defeat_ros.geometry.camera import Camera
 from defeat_ros.geometry.images import size_of

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from defeat_ros.geometry import rigid
-from defeat_ros.geometry.frame_tree import FrameTree
+from defeat_ros.sensors.frame_tree import FrameTree
 
 Mounts = dict[str, np.ndarray]
 """body_from_camera of each frame that the poses may be of, by a name for the report. The likeliest comes first."""

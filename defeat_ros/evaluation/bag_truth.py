@@ -10,13 +10,13 @@ from collections.abc import Collection, Iterator
 import numpy as np
 
 from defeat_ros.errors import InputError
-from defeat_ros.geometry.frame_tree import FrameTree, Link
 from defeat_ros.messages import store
 from defeat_ros.messages.images import decode_depth
 from defeat_ros.messages.poses import decode_link, decode_pose
 from defeat_ros.messages.store import frame_name, stamp_of
 from defeat_ros.recordings.bag import Bag
 from defeat_ros.recordings.ground_truth import DEPTH_REACH, NoTruthError, TruePoses
+from defeat_ros.sensors.frame_tree import FrameTree, Link
 
 _POSE_TYPES = (
     store.POSE,

@@ -9,7 +9,7 @@ from defeat_ros.data import Keypoints
 from defeat_ros.geometry import rigid
 from defeat_ros.geometry.camera import Camera, homogeneous, ray_grid, rescale_pixels
 from defeat_ros.geometry.images import sample, size_of
-from defeat_ros.odometry.matching import mutual_neighbours
+from defeat_ros.tracking.matching import mutual_neighbours
 
 TOLERANCE = 3.0
 """Input pixels within which a match is right."""

@@ -12,8 +12,8 @@ from tqdm import tqdm
 from defeat_ros.data import Keypoints
 from defeat_ros.errors import InputError, one_line
 from defeat_ros.geometry.camera import homogeneous
-from defeat_ros.odometry.matching import mutual_neighbours
-from defeat_ros.pictures import list_pictures, read_picture
+from defeat_ros.tracking.matching import mutual_neighbours
+from defeat_ros.views.pictures import list_pictures, read_picture
 
 
 def find_scenes(folder: Path) -> list[Path]:

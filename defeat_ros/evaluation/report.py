@@ -12,7 +12,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from defeat_ros.evaluation.table import Columns, sections_of
-from defeat_ros.pictures import pack
+from defeat_ros.views.pictures import pack
 
 
 def _embedded(content: bytes, kind: str) -> str:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from defeat_ros.evaluation.report import plot, write_report
 from defeat_ros.evaluation.scorer import Scores
-from defeat_ros.previews import draw_all
+from defeat_ros.views.previews import draw_all
 
 
 def report_scores(folder: Path, name: str, scores: Scores) -> None:

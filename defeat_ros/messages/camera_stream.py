@@ -10,15 +10,15 @@ import numpy as np
 
 from defeat_ros.data import Frame
 from defeat_ros.geometry.camera import Camera, Size
-from defeat_ros.geometry.frame_tree import FrameTree
 from defeat_ros.messages.calibration import decode_camera, encode_camera, is_rectified, read_calibration
 from defeat_ros.messages.calibration_checks import Verdict, check_calibration
 from defeat_ros.messages.images import ImageDecoder, encode_image, encode_jpeg
 from defeat_ros.messages.optical_frame import OpticalFrame
 from defeat_ros.messages.store import COMPRESSED_IMAGE, Message, frame_name, header, stamp_of
 from defeat_ros.messages.topics import info_topic_beside, without_transport
-from defeat_ros.pictures import reduction_for
+from defeat_ros.sensors.frame_tree import FrameTree
 from defeat_ros.settings import Settings
+from defeat_ros.views.pictures import reduction_for
 
 log = logging.getLogger(__name__)
 _LEAST_DECODED = 300_000

@@ -13,7 +13,7 @@ import numpy as np
 from defeat_ros.errors import InputError
 from defeat_ros.geometry.images import check_size
 from defeat_ros.messages.store import COMPRESSED_IMAGE, IMAGE, Message, make
-from defeat_ros.pictures import REDUCED, pack, unpack
+from defeat_ros.views.pictures import REDUCED, pack, unpack
 
 _TO_RGB = {"mono": cv2.COLOR_GRAY2RGB, "bgr": cv2.COLOR_BGR2RGB, "rgba": cv2.COLOR_RGBA2RGB, "bgra": cv2.COLOR_BGRA2RGB}
 _CHANNELS = {"mono": 1, "rgb": 3, "bgr": 3, "rgba": 4, "bgra": 4}

@@ -8,9 +8,9 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from defeat_ros.geometry import rigid
-from defeat_ros.geometry.axes import has_body_axes, looks_vertically_in_doubt
-from defeat_ros.geometry.frame_tree import FrameTree, Link
 from defeat_ros.messages.store import Message
+from defeat_ros.sensors.axes import has_body_axes, looks_vertically_in_doubt
+from defeat_ros.sensors.frame_tree import FrameTree, Link
 from defeat_ros.settings import Settings
 
 log = logging.getLogger(__name__)

@@ -8,20 +8,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from defeat_ros import previews
 from defeat_ros.data import Depth, Frame, Keypoints, Output, Result
 from defeat_ros.depth.obstacles import camera_from_scan, find_obstacles, scan
 from defeat_ros.geometry import rigid
-from defeat_ros.geometry.frame_tree import FrameTree, Link
 from defeat_ros.messages import store
 from defeat_ros.messages.calibration import encode_camera
 from defeat_ros.messages.clouds import encode_cloud, encode_keypoints, encode_scan
 from defeat_ros.messages.images import encode_image
 from defeat_ros.messages.poses import encode_links, encode_odometry, encode_pose
 from defeat_ros.messages.store import Message, header
-from defeat_ros.odometry.mount import base_motion, camera_stance, for_tf
+from defeat_ros.sensors.frame_tree import FrameTree, Link
+from defeat_ros.sensors.mount import base_motion, camera_stance, for_tf
 from defeat_ros.settings import Settings
-from defeat_ros.trail import Trail
+from defeat_ros.views import previews
+from defeat_ros.views.trail import Trail
 
 NAMESPACE = "/defeat"
 

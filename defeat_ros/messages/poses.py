@@ -8,9 +8,9 @@ import numpy as np
 
 from defeat_ros.errors import InputError
 from defeat_ros.geometry import rigid
-from defeat_ros.geometry.frame_tree import Link
 from defeat_ros.messages.store import ODOMETRY, POSE, TF, Message, frame_name, header, make, stamp_of
-from defeat_ros.robot import Robot
+from defeat_ros.sensors.frame_tree import Link
+from defeat_ros.sensors.robot import Robot
 
 
 def _geometry(name: str, *values: object) -> Message:

@@ -12,7 +12,6 @@ from pydantic import BaseModel, Field, ValidationError
 from torch import nn
 
 from defeat_ros.errors import ModelError, one_line
-from defeat_ros.files import write_whole
 from defeat_ros.geometry.camera import Camera, Size
 from defeat_ros.geometry.images import MIN_SIDE, size_with_area
 from defeat_ros.networks import checkpoints, hub
@@ -24,6 +23,7 @@ from defeat_ros.networks.lite_defeat import LiteDeFeat
 from defeat_ros.networks.lite_disk import LiteDisk
 from defeat_ros.networks.paper_defeat import PaperDeFeat, PaperOptions
 from defeat_ros.networks.weight_files import read_weights, write_weights
+from defeat_ros.runtime.files import write_whole
 
 log = logging.getLogger(__name__)
 SHIPPED = Path(__file__).parent.parent / "weights"

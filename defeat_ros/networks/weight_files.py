@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from defeat_ros.errors import ModelError, one_line
-from defeat_ros.files import write_whole
+from defeat_ros.runtime.files import write_whole
 
 MOST_BYTES = 1 << 30
 _DISK_BLOCK = 4096

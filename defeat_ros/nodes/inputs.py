@@ -13,12 +13,12 @@ from rosbags.serde import SerdeError
 
 from defeat_ros.data import Frame
 from defeat_ros.errors import InputError, one_line
-from defeat_ros.geometry.frame_tree import FrameTree
 from defeat_ros.messages import store, topics
 from defeat_ros.messages.camera_stream import CameraStream
 from defeat_ros.messages.store import Message, deserialise
 from defeat_ros.messages.video import VideoDecoder, is_video
 from defeat_ros.nodes.transport import MatchedSubscription, every, foreign_topics, published_topics
+from defeat_ros.sensors.frame_tree import FrameTree
 from defeat_ros.settings import Settings
 
 _SILENCE = 2.0

@@ -12,14 +12,14 @@ from collections.abc import Callable
 from rclpy.node import Node
 from rclpy.publisher import Publisher
 
-from defeat_ros.geometry.frame_tree import Link
 from defeat_ros.messages import store
 from defeat_ros.messages.poses import encode_links, feed_transforms, feed_wheels
 from defeat_ros.messages.store import Message, deserialise
 from defeat_ros.messages.topics import tf_topics
 from defeat_ros.nodes.inputs import resolve
 from defeat_ros.nodes.transport import LATCHED, MatchedSubscription, advertise, every, foreign_topics, listen
-from defeat_ros.robot import Robot
+from defeat_ros.sensors.frame_tree import Link
+from defeat_ros.sensors.robot import Robot
 from defeat_ros.settings import Settings
 
 _DISCOVERY = 2.0

@@ -25,7 +25,7 @@ from defeat_ros.nodes.robot_input import RobotInput
 from defeat_ros.nodes.transport import LATCHED, advertise, every
 from defeat_ros.nodes.worker import Worker
 from defeat_ros.pipeline import Perception
-from defeat_ros.robot import Robot
+from defeat_ros.sensors.robot import Robot
 from defeat_ros.settings import Settings
 
 if TYPE_CHECKING:

@@ -10,10 +10,10 @@ import numpy as np
 from defeat_ros.geometry.camera import Camera
 from defeat_ros.odometry import patches
 from defeat_ros.odometry.adjustment import adjust
-from defeat_ros.odometry.matching import mutual_neighbours, nearby_neighbours
 from defeat_ros.odometry.placement import LEAST_INLIERS, Matches, agrees, place
 from defeat_ros.odometry.types import PoseGuess, View
 from defeat_ros.odometry.window import LENGTH, PATIENCE, Coasting, Landmarks, Window
+from defeat_ros.tracking.matching import mutual_neighbours, nearby_neighbours
 
 _CELLS = 1100
 """The image is cut into this many cells, and a new landmark starts only in an empty one."""

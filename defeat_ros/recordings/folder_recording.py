@@ -14,11 +14,11 @@ from defeat_ros.errors import InputError
 from defeat_ros.messages.calibration import encode_camera, read_calibration
 from defeat_ros.messages.images import ImageDecoder
 from defeat_ros.messages.store import header
-from defeat_ros.pictures import reduction_for, upright
 from defeat_ros.recordings.datasets import open_sequence
 from defeat_ros.recordings.recording import Recording
 from defeat_ros.recordings.stamps import SECOND
 from defeat_ros.settings import Settings
+from defeat_ros.views.pictures import reduction_for, upright
 
 log = logging.getLogger(__name__)
 

@@ -11,7 +11,7 @@ from defeat_ros.data import STALE, Frame, is_stale
 from defeat_ros.errors import InputError
 from defeat_ros.messages.camera_stream import CameraStream
 from defeat_ros.messages.store import Message
-from defeat_ros.robot import Robot
+from defeat_ros.sensors.robot import Robot
 from defeat_ros.settings import Settings
 
 log = logging.getLogger(__name__)

@@ -13,7 +13,6 @@ import numpy as np
 from defeat_ros.data import UNKNOWN_VARIANCE, Depth, Frame, Motion, Result, State
 from defeat_ros.errors import InputError
 from defeat_ros.geometry import rigid
-from defeat_ros.geometry.frame_tree import FrameTree
 from defeat_ros.geometry.images import size_of
 from defeat_ros.messages.calibration import decode_camera
 from defeat_ros.messages.clouds import decode_keypoints
@@ -21,8 +20,9 @@ from defeat_ros.messages.images import decode_floats, decode_labels
 from defeat_ros.messages.outputs import TOPICS
 from defeat_ros.messages.poses import decode_pose
 from defeat_ros.messages.store import Message, stamp_of
-from defeat_ros.odometry.mount import has_optical_base
 from defeat_ros.recordings.bag import Bag
+from defeat_ros.sensors.frame_tree import FrameTree
+from defeat_ros.sensors.mount import has_optical_base
 
 _READ = (
     "odom",

@@ -13,7 +13,7 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from defeat_ros.files import write_whole
+from defeat_ros.runtime.files import write_whole
 
 _MOST_BYTES = 1 << 30
 _CHECKSUM_BYTES = 4

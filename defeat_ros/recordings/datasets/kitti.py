@@ -11,12 +11,12 @@ from scipy.spatial.transform import Rotation
 from defeat_ros.errors import InputError
 from defeat_ros.geometry import rigid
 from defeat_ros.geometry.camera import Camera, Size
-from defeat_ros.pictures import list_pictures, picture_size
 from defeat_ros.recordings.datasets.sequence import PictureSequence, choose_camera
 from defeat_ros.recordings.ground_truth import DepthFiles, DepthSource, NoTruthError, TruePoses
 from defeat_ros.recordings.pose_files import read_pose_file
 from defeat_ros.recordings.stamps import read_dates, stamps_in_column
 from defeat_ros.recordings.tables import read_table
+from defeat_ros.views.pictures import list_pictures, picture_size
 
 _EARTH_RADIUS = 6_378_137.0
 _OXTS_POSE_FIELDS = 6

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from defeat_ros.errors import InputError
 from defeat_ros.geometry.camera import Camera
-from defeat_ros.pictures import list_pictures
 from defeat_ros.recordings.ground_truth import DepthSource, NoTruthError, TruePoses
 from defeat_ros.recordings.stamps import stamps_in_column, stamps_in_names
 from defeat_ros.recordings.tables import read_table
+from defeat_ros.views.pictures import list_pictures
 
 
 class PictureSequence:

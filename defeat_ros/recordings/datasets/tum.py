@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 
 from defeat_ros.geometry.camera import Camera
-from defeat_ros.pictures import unpack
 from defeat_ros.recordings.datasets.sequence import PictureSequence, read_index
 from defeat_ros.recordings.ground_truth import DepthFiles, DepthSource, NoTruthError, TruePoses
 from defeat_ros.recordings.pose_files import read_pose_file
 from defeat_ros.recordings.tables import read_table
+from defeat_ros.views.pictures import unpack
 
 _CAMERAS = {
     "freiburg1": Camera(640, 480, 517.3, 516.5, 318.6, 255.3, (0.2624, -0.9531, -0.0054, 0.0026, 1.1633)),

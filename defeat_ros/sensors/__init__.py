@@ -1,0 +1,1 @@
+"""The timeline of the images, TF and wheel odometry."""

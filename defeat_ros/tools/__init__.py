@@ -1,0 +1,1 @@
+"""The renderer, the benchmark, the doctor and the player."""

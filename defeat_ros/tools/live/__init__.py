@@ -1,0 +1,1 @@
+"""The tools that talk to a running ROS graph."""

@@ -1,0 +1,1 @@
+"""Finding the map's landmarks in each frame, and starting new ones."""

@@ -1,0 +1,1 @@
+"""Pictures: their files, and the outputs drawn for people."""
