@@ -14,9 +14,15 @@ if TYPE_CHECKING:
     from defeat_ros.settings import Settings
 
 __all__ = ["Camera", "DefeatError", "Frame", "KeypointDetector", "Output", "Perception", "Settings"]
-_HOMES = dict(
-    zip(__all__, ["geometry.camera", "errors", "data", "detector", "data", "pipeline", "settings"], strict=True)
-)
+_HOMES = {
+    "Camera": "geometry.camera",
+    "DefeatError": "errors",
+    "Frame": "data",
+    "KeypointDetector": "inference.detector",
+    "Output": "data",
+    "Perception": "pipeline",
+    "Settings": "settings",
+}
 
 
 def __getattr__(name: str) -> Any:
