@@ -35,14 +35,6 @@ class Frame:
         return self.rgb.shape[1] * self.reduction, self.rgb.shape[0] * self.reduction
 
 
-STALE = "its stamp is the same as, or just before, that of the frame before"
-
-
-def is_stale(stamp: int, latest: int | None) -> bool:
-    """A repeated or overtaken frame is left out. A longer step back in time is a restart, as of a looping bag."""
-    return latest is not None and 0 <= latest - stamp < 500_000_000
-
-
 @dataclass(frozen=True)
 class Keypoints:
     xy: np.ndarray
@@ -146,6 +138,8 @@ class Motion:
     inliers: int = 0
     reprojection_error: float = float("nan")
     """The median over the inliers, in input pixels."""
+    trajectory: int = 0
+    """Poses share their origin only if they share this id."""
 
     @property
     def has_unit(self) -> bool:
@@ -156,11 +150,6 @@ class Motion:
     def is_mappable(self) -> bool:
         """Whether the pose rests on tracks, and is in the unit that the whole trajectory has."""
         return self.state is State.TRACKING and self.has_unit
-
-    @property
-    def at_origin(self) -> bool:
-        """Whether a new trajectory begins here."""
-        return self.state is State.STARTING and np.array_equal(self.start_from_camera, np.eye(4))
 
 
 @dataclass(frozen=True)
@@ -174,7 +163,7 @@ class Result:
     """(h, w, n) float32 of unit length, over the same view as the depth, at a size of its own."""
     motion: Motion | None = None
     seconds: dict[str, float] = field(default_factory=dict)
-    """The time that each stage took. DeFeat-Net runs beside the odometry, so a frame takes less than their sum."""
+    """The time that each stage took. The networks run beside the odometry, so a frame takes less than their sum."""
 
 
 @dataclass(frozen=True)

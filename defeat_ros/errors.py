@@ -47,3 +47,11 @@ def one_line(error: BaseException) -> str:
 def printable(text: str) -> str:
     """A name from a bag must not carry control characters into the terminal."""
     return text if text.isprintable() else repr(text)
+
+
+class StaleFrame(InputError):
+    """A frame that is left out, since a newer one has been taken."""
+
+
+class NetworkError(FrameError):
+    """A network failed on a frame. What earlier frames built is unharmed."""

@@ -15,7 +15,7 @@ import torch
 from torch import nn
 from torch.backends import cuda, cudnn
 
-from defeat_ros import runtime
+from defeat_ros.runtime import devices as runtime
 from defeat_ros.cli import bench
 from defeat_ros.cli.main import main
 from defeat_ros.errors import SettingsError

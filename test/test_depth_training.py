@@ -12,7 +12,7 @@ from defeat_ros.errors import InputError, ModelError, OutputError
 from defeat_ros.geometry import rigid
 from defeat_ros.geometry.camera import Camera, ray_grid
 from defeat_ros.networks.model import load_keypoint_net, load_model
-from defeat_ros.runtime import create_runtime
+from defeat_ros.runtime.devices import create_runtime
 from defeat_ros.sensors.frame_tree import Link
 from defeat_ros.sensors.robot import Robot
 from defeat_ros.settings import Settings

@@ -13,7 +13,7 @@ from tqdm import tqdm
 
 from defeat_ros.errors import InputError
 from defeat_ros.networks.depth_net import DepthNet
-from defeat_ros.runtime import create_runtime
+from defeat_ros.runtime.devices import create_runtime
 from defeat_ros.settings import Settings
 from defeat_ros.tools.rendering.stills import stills
 

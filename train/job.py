@@ -21,7 +21,7 @@ from defeat_ros.exports.output import claim_output, finish_output, partial_folde
 from defeat_ros.networks.checkpoints import start_from_imagenet
 from defeat_ros.networks.model import Card, Model, load_keypoint_net, load_model, save_model
 from defeat_ros.networks.paper_defeat import PaperDeFeat, PaperOptions
-from defeat_ros.runtime import choose_device
+from defeat_ros.runtime.devices import choose_device
 from defeat_ros.runtime.process import tune_process
 from defeat_ros.settings import Settings
 from defeat_ros.views.pictures import list_pictures

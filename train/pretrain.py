@@ -19,7 +19,7 @@ from tqdm import tqdm
 from defeat_ros.networks import checkpoints
 from defeat_ros.networks.depth_net import BaseDepth, DepthNet, LiteDepth
 from defeat_ros.networks.model import depth_file, load_keypoint_net, load_model, read_depth_net, save_depth_net
-from defeat_ros.runtime import create_runtime
+from defeat_ros.runtime.devices import create_runtime
 from defeat_ros.runtime.process import tune_process
 from defeat_ros.settings import Settings
 from defeat_ros.tools.rendering.library import load_library

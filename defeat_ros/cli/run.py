@@ -93,15 +93,19 @@ def run_recording(
 
 def _first_trajectory(add: Callable[[Result], None], name: str) -> Callable[[Result], None]:
     """Poses of two trajectories share no frame, so later ones are withheld."""
-    starts = 0
+    first, others = -1, 0
 
     def filtered(result: Result) -> None:
-        nonlocal starts
-        if result.motion and result.motion.at_origin and (starts := starts + 1) == 2:
+        nonlocal first, others
+        if result.motion and first < 0:
+            first = result.motion.trajectory
+        is_other = result.motion is not None and result.motion.trajectory != first
+        others = others + 1 if is_other else 0
+        if others == 2:  # One such frame only has a wild stamp.
             log.warning(
-                "A second trajectory starts at frame %d: %s uses only the first's poses", result.frame.number, name
+                "A second trajectory starts at frame %d: %s uses only the first's poses", result.frame.number - 1, name
             )
-        add(result if starts < 2 else replace(result, motion=None))
+        add(replace(result, motion=None) if is_other else result)
 
     return filtered
 

@@ -20,7 +20,7 @@ from defeat_ros.depth.other_networks import load_other_network
 from defeat_ros.errors import FrameError
 from defeat_ros.geometry.layout import Layout
 from defeat_ros.networks.depth_net import DepthNet
-from defeat_ros.odometry.types import Anchor
+from defeat_ros.odometry.step import Anchor
 from defeat_ros.runtime.base import Runtime
 from defeat_ros.sensors.mount import Stance
 

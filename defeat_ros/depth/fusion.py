@@ -15,7 +15,7 @@ from defeat_ros.depth.weighing import LEAST_LANDMARKS, Correction, Landmarks, Re
 from defeat_ros.geometry import rigid
 from defeat_ros.geometry.camera import Camera
 from defeat_ros.geometry.images import resize, sample, size_of, size_within, to_grey
-from defeat_ros.odometry.types import Step
+from defeat_ros.odometry.step import Step
 
 _FLOW_PIXELS = 120_000
 """The most at which flow is measured."""
@@ -90,7 +90,8 @@ class DepthFusion:
 
 
 def _landmarks(step: Step, camera: Camera) -> Landmarks:
-    return Landmarks.seen_by(camera, step.sightings.rays, step.sightings.nearness, step.sightings.deviation)
+    seen = step.landmarks_in_front()
+    return Landmarks.seen_by(camera, seen.rays, seen.nearness, seen.deviation)
 
 
 def _joined(first: Readings, second: Readings, guess: np.ndarray, still: np.ndarray) -> Readings:

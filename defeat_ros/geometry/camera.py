@@ -15,6 +15,11 @@ Size = tuple[int, int]
 """Width and height, in pixels."""
 _SAME_VIEW = 0.002
 """The share of the image's longer side by which two calibrations of one view may disagree."""
+PINHOLE, BROWN_CONRADY, FISHEYE = range(3)
+_SIGHT_MARGIN = 0.15
+"""Radians beyond the image's edge up to which a lens's model is trusted."""
+_LEAST_COSINE = 0.05
+"""Of the angle from the optical axis at which a model that is no fisheye's ends."""
 
 
 @dataclass(frozen=True)
@@ -87,42 +92,40 @@ class Camera:
             np.abs(self.pixels(rays) - other.resized(self.size).pixels(rays)).max() < _SAME_VIEW * max(self.size)
         )
 
+    @property
+    def lens(self) -> np.ndarray:
+        """As the kernels of `geometry.lens` take it."""
+        model = FISHEYE if self.fisheye else BROWN_CONRADY if self.distortion else PINHOLE
+        return np.array([self.fx, self.fy, self.cx, self.cy, *self.coefficients(8), model], np.float64)
+
+    @functools.cached_property
+    def least_cosine(self) -> float:
+        """Of the angle from the optical axis up to which points are projected. Beyond, a model may fold back."""
+        columns, rows = np.meshgrid(np.linspace(0, self.width - 1, 17), np.linspace(0, self.height - 1, 17))
+        cosines = self.bearings(np.column_stack([columns.ravel(), rows.ravel()]))[:, 2]
+        widest = np.arccos(np.nanmin(cosines, initial=1.0)) + _SIGHT_MARGIN
+        return max(math.cos(min(widest, math.pi)), _LEAST_COSINE - self.fisheye)
+
+    def bearings(self, pixels: np.ndarray) -> np.ndarray:
+        """(N, 2) pixels to (N, 3) directions of unit length; NaN where the lens's model has none."""
+        from defeat_ros.geometry.lens import bearings_of  # Numba is slow to import, and a pinhole's rays need none.
+
+        return bearings_of(self.lens, pixels)[0]
+
     def rays(self, pixels: np.ndarray) -> np.ndarray:
-        """(N, 2) pixels to (N, 2) rays; NaN where the lens model has no ray in front of the camera."""
-        pixels = np.asarray(pixels, np.float64)
-        if self.is_pinhole or not len(pixels):
-            return (pixels - (self.cx, self.cy)) / (self.fx, self.fy)
-        # Newton's method on `pixels`, which serves all three lens models and converges where they are strong.
-        rays, step = (pixels - (self.cx, self.cy)) / (self.fx, self.fy), 1e-6
-        with np.errstate(all="ignore"):
-            for _ in range(12):
-                here = self.pixels(rays)
-                error = pixels - here
-                if np.abs(error).max() < 1e-4:
-                    break
-                (a, c), (b, d) = (((self.pixels(rays + move) - here) / step).T for move in step * np.eye(2))
-                move = np.stack([d * error[:, 0] - b * error[:, 1], a * error[:, 1] - c * error[:, 0]], 1)
-                rays = rays + move / (a * d - b * c)[:, None]
-            rays[~(np.abs(error).max(1) < 0.05)] = np.nan
-        return rays
+        """(N, 2) pixels to (N, 2) rays; NaN where the lens's model has no ray in front of the camera."""
+        if self.is_pinhole:
+            return (np.asarray(pixels, np.float64) - (self.cx, self.cy)) / (self.fx, self.fy)
+        bearings = self.bearings(pixels)
+        return bearings[:, :2] / np.where(bearings[:, 2:] > 0, bearings[:, 2:], np.nan)
 
     def pixels(self, rays: np.ndarray) -> np.ndarray:
         """(..., 2) rays to (..., 2) pixels."""
-        x, y = rays[..., 0], rays[..., 1]
-        if self.fisheye:
-            radius = np.maximum(np.hypot(x, y), 1e-12)
-            angle = np.arctan(radius)
-            gain = angle * np.polyval([*self.distortion[::-1], 1], angle**2) / radius
-            x, y = x * gain, y * gain
-        elif self.distortion:
-            k1, k2, p1, p2, k3, k4, k5, k6 = self.coefficients(8)
-            r2 = x * x + y * y
-            gain = (1 + r2 * (k1 + r2 * (k2 + r2 * k3))) / (1 + r2 * (k4 + r2 * (k5 + r2 * k6)))
-            x, y = (
-                x * gain + 2 * p1 * x * y + p2 * (r2 + 2 * x * x),
-                y * gain + 2 * p2 * x * y + p1 * (r2 + 2 * y * y),
-            )
-        return np.stack([x * self.fx + self.cx, y * self.fy + self.cy], -1)
+        if self.is_pinhole:
+            return np.stack([rays[..., 0] * self.fx + self.cx, rays[..., 1] * self.fy + self.cy], -1)
+        from defeat_ros.geometry.lens import pixels_of
+
+        return pixels_of(self.lens, homogeneous(rays[..., :2]))
 
     def contains(self, pixels: np.ndarray, margin: float = 0.0) -> np.ndarray:
         """Which of (..., 2) pixels lie at least `margin` inside the outermost pixel centres."""

@@ -5,16 +5,19 @@ A *step* is a small motion as six numbers in ROS's order: translation, then rota
 
 from __future__ import annotations
 
+import math
+
 import cv2
 import numpy as np
 from scipy.spatial.transform import Rotation
 
 BODY_FROM_OPTICAL = np.array([[0.0, 0, 1, 0], [-1, 0, 0, 0], [0, -1, 0, 0], [0, 0, 0, 1]])
 """REP 103: a body has x forward and z up; an optical frame has z forward and y down."""
+_IDENTITY = np.eye(4)
 
 
 def transform(rotation: np.ndarray, translation: np.ndarray) -> np.ndarray:
-    matrix = np.eye(4)
+    matrix = _IDENTITY.copy()
     matrix[:3, :3], matrix[:3, 3] = rotation, np.ravel(translation)
     return matrix
 
@@ -33,7 +36,13 @@ def from_step(step: np.ndarray) -> np.ndarray:
 
 
 def to_step(motion: np.ndarray) -> np.ndarray:
-    return np.concatenate([motion[:3, 3], Rotation.from_matrix(motion[:3, :3]).as_rotvec()])
+    (xx, xy, xz, x), (yx, yy, yz, y), (zx, zy, zz, z) = motion[:3].tolist()
+    axis, cosine = (zy - yz, xz - zx, yx - xy), xx + yy + zz - 1
+    if cosine < -1:  # Towards a half turn the axis fades from the skew part. SciPy's way is right there, but slow.
+        return np.concatenate([motion[:3, 3], Rotation.from_matrix(motion[:3, :3]).as_rotvec()])
+    sine = math.hypot(*axis) + 1e-300
+    gain = math.atan2(sine, cosine) / sine
+    return np.array([x, y, z, axis[0] * gain, axis[1] * gain, axis[2] * gain])
 
 
 def scaled(motion: np.ndarray, factor: float) -> np.ndarray:

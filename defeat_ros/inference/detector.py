@@ -13,7 +13,7 @@ from defeat_ros.errors import FrameError
 from defeat_ros.geometry.camera import Size, rescale_pixels
 from defeat_ros.geometry.images import check_rgb, resize, size_of, size_within
 from defeat_ros.networks.keypoint_net import SIDE_MULTIPLE, KeypointNet, most_peaks, strongest_peaks
-from defeat_ros.runtime import create_runtime
+from defeat_ros.runtime.devices import create_runtime
 from defeat_ros.runtime.base import Runtime, to_network_input
 
 
@@ -40,8 +40,8 @@ class Detection(nn.Module):
 class KeypointStage:
     """Keypoints of images that are already on a runtime's device."""
 
-    def __init__(self, net: KeypointNet, count: int, runtime: Runtime) -> None:
-        self.graph = runtime.compile(Detection(net, count))
+    def __init__(self, net: KeypointNet, count: int, runtime: Runtime, beside: bool = False) -> None:
+        self.graph = runtime.compile(Detection(net, count), beside)
         self._download = runtime.download
 
     def __call__(self, rgb: Tensor, input_size: Size, usable: np.ndarray | None = None) -> Keypoints:

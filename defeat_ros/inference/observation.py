@@ -1,49 +1,41 @@
-"""The networks' work on each frame. It needs no earlier frame, so it runs in a thread of its own."""
+"""The networks' work on each frame. It runs in a thread of its own, and only once somebody asks for it."""
 
 from __future__ import annotations
 
 import contextlib
 import functools
+import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from torch import Tensor
 
-from defeat_ros.data import Frame, Keypoints, Output
-from defeat_ros.depth.estimator import DepthEstimator, Learnt
-from defeat_ros.geometry.images import resize, to_grey
+from defeat_ros.data import Frame, Keypoints
+from defeat_ros.errors import NetworkError, one_line
+from defeat_ros.geometry.images import resize
 from defeat_ros.geometry.layout import Layout
 from defeat_ros.inference.defeat import DeFeatStage, Estimate, Heads
 from defeat_ros.inference.detector import KeypointStage
 from defeat_ros.networks.defeat_net import DeFeatNet
 from defeat_ros.networks.keypoint_net import KeypointNet
 from defeat_ros.runtime.base import Runtime
-from defeat_ros.settings import Settings
 
+Answer = TypeVar("Answer")
 _LEAST_CONTRAST = 2.0
+"""Grey levels."""
 
 
-@dataclass(frozen=True)
-class Observation:
-    frame: Frame
-    wanted: Output
-    layout: Layout
-    grey: np.ndarray
-    """At the working size."""
-    small: np.ndarray
-    keypoints: Future[Keypoints | None]
-    estimate: Future[Estimate]
-    learnt: Future[Learnt] | None
-    """The depth network's answer, if it was to run at once."""
-    seconds: dict[str, float]
+class Needs(NamedTuple):
+    """What may be asked of the networks."""
 
-    @functools.cached_property
-    def blank(self) -> bool:
-        """The networks answer whatever they are shown, but such a view holds neither depth nor motion."""
-        return bool(self.small[::4, ::4, 1].std() < _LEAST_CONTRAST)
+    most_keypoints: int
+    """0 if none are."""
+    heads: Heads
+    beside: bool
+    """Whether the odometry runs at the same time, so that they leave it a core."""
 
 
 @contextlib.contextmanager
@@ -54,72 +46,110 @@ def timed(seconds: dict[str, float], stage: str) -> Iterator[None]:
 
 
 class Observer:
-    def __init__(
-        self, defeat_net: DeFeatNet, keypoint_net: KeypointNet, depth: DepthEstimator, runtime: Runtime
-    ) -> None:
-        self.defeat, self._depth, self._runtime = DeFeatStage(defeat_net, runtime), depth, runtime
-        self._detector = functools.lru_cache(maxsize=2)(lambda count: KeypointStage(keypoint_net, count, runtime))
-        self._thread = ThreadPoolExecutor(1, "networks")
+    """The compiled networks, and their thread."""
 
-    def __call__(
-        self,
-        frame: Frame,
-        wanted: Output,
-        layout: Layout,
-        settings: Settings,
-        keypoints: Keypoints | None = None,
-        with_depth: bool = True,
-    ) -> Observation:
-        """Returns at once. `keypoints` stand in for DISK's. Unless `with_depth`, the depth network runs later."""
-        seconds, (tracking, heads) = dict[str, float](), self._needs(wanted, settings)
+    def __init__(self, defeat_net: DeFeatNet, keypoint_net: KeypointNet, runtime: Runtime) -> None:
+        self.defeat, self.runtime, self.thread = (
+            DeFeatStage(defeat_net, runtime),
+            runtime,
+            ThreadPoolExecutor(1, "networks"),
+        )
+        self.detector = functools.lru_cache(maxsize=2)(
+            lambda count, beside: KeypointStage(keypoint_net, count, runtime, beside)
+        )
 
-        def detect() -> Keypoints | None:
-            if keypoints is not None or not (tracking or Output.KEYPOINTS in wanted):
-                return keypoints
-            with timed(seconds, "keypoints"):
-                return self._detector(settings.keypoints.max)(on_device[0], layout.input_size, layout.working_usable)
-
-        def estimate() -> Estimate:
-            if not any(heads):
-                return Estimate(None, None, None)
-            with timed(seconds, "defeat"):
-                return _as_taken(self.defeat(on_device[1], layout.upright_camera, heads, tracking), layout)
-
-        def learn() -> Learnt:
-            with timed(seconds, "depth_network"):
-                return self._depth.learn(frame.rgb, layout, estimated.result().nearness)
-
-        with timed(seconds, "prepare"):
-            working = resize(frame.rgb, layout.working_size)
-            small, grey = layout.rectified(working, layout.small_size), to_grey(working)
-            on_device = self._runtime.upload(working, layout.upright(small))
-        detected, estimated = self._thread.submit(detect), self._thread.submit(estimate)
-        learnt = self._thread.submit(learn) if with_depth and Output.DEPTH in wanted else None
-        return Observation(frame, wanted, layout, grey, small, detected, estimated, learnt, seconds)
-
-    def prepare(self, wanted: Output, layout: Layout, settings: Settings) -> None:
+    def prepare(self, layout: Layout, needs: Needs) -> None:
         """Compile DISK and DeFeat-Net. What they answer is not looked at."""
         sizes = layout.working_size, layout.upright_camera.size
-        working, small = self._runtime.upload(*(np.zeros((height, width, 3), np.uint8) for width, height in sizes))
-        tracking, heads = self._needs(wanted, settings)
-        if tracking or Output.KEYPOINTS in wanted:
-            self._thread.submit(lambda: self._detector(settings.keypoints.max).graph(working)).result()
-        self._thread.submit(lambda: self.defeat.prepare(small, layout.upright_camera, heads, tracking)).result()
+        working, small = self.runtime.upload(*(np.zeros((height, width, 3), np.uint8) for width, height in sizes))
+        if needs.most_keypoints:
+            self.thread.submit(self.detector(needs.most_keypoints, needs.beside).graph, working).result()
+        self.thread.submit(self.defeat.prepare, small, layout.upright_camera, needs.heads, needs.beside).result()
 
-    def motion(self, code: Tensor, previous: Tensor, nearness: np.ndarray, layout: Layout) -> np.ndarray | None:
-        """PoseNet's previous_from_current, in the camera's own axes. The codes are of the upright view."""
-        upright = self.defeat.motion(code, previous, layout.upright(nearness), layout.upright_camera)
+
+class Observation:
+    """One frame. Any thread may ask for its outputs, and each is computed once."""
+
+    def __init__(
+        self, observer: Observer, frame: Frame, layout: Layout, needs: Needs, keypoints: Keypoints | None = None
+    ) -> None:
+        """`keypoints` stand in for DISK's."""
+        self.frame, self.layout, self.seconds = frame, layout, dict[str, float]()
+        self._observer, self._needs, self._given = observer, needs, keypoints
+        self._asked: dict[str, Future[Any]] = {}
+        self._lock = threading.Lock()
+        with timed(self.seconds, "prepare"):
+            # The networks may run after the caller has taken the image's memory back.
+            self.working = (
+                frame.rgb.copy() if frame.size == layout.working_size else resize(frame.rgb, layout.working_size).copy()
+            )
+
+    @functools.cached_property
+    def is_blank(self) -> bool:
+        """The networks answer whatever they are shown, but such a view holds neither depth nor motion."""
+        return bool(self._small[::4, ::4, 1].std() < _LEAST_CONTRAST)
+
+    def begin(self, keypoints: bool, nearness: bool, features: bool) -> None:
+        """Starts what will be asked for, and returns at once."""
+        if keypoints and self._given is None:
+            self._ask("keypoints", self._detect)
+        if nearness or features:
+            self._estimate(features)
+
+    def keypoints(self) -> Keypoints:
+        return _answer(self._ask("keypoints", self._detect)) if self._given is None else self._given
+
+    def nearness(self) -> np.ndarray:
+        nearness = _answer(self._estimate(features=False)).nearness
+        assert nearness is not None
+        return nearness
+
+    def features(self) -> np.ndarray | None:
+        return _answer(self._estimate(features=True)).features
+
+    def motion_from(self, previous: Observation) -> np.ndarray | None:
+        """PoseNet's previous_from_current, in the camera's own axes. Its codes are of the upright view."""
+        layout = self.layout
+        if self.is_blank or previous.is_blank or not layout.shows_the_same(previous.layout):
+            return None
+        code, earlier = (_answer(each._estimate(features=False)).code for each in (self, previous))
+        assert code is not None and earlier is not None
+        upright = self._observer.defeat.motion(code, earlier, layout.upright(self.nearness()), layout.upright_camera)
         return None if upright is None else layout.camera_from_upright @ upright @ layout.camera_from_upright.T
 
-    def _needs(self, wanted: Output, settings: Settings) -> tuple[bool, Heads]:
-        """Whether keypoints are tracked, and DeFeat-Net's outputs."""
-        moving, is_the_depth = Output.MOTION in wanted, Output.DEPTH in wanted and self._depth.needs_dispnet
-        heads = Heads(moving or is_the_depth, Output.FEATURES in wanted, moving)
-        return moving and settings.odometry.method == "refined", heads
+    def _ask(self, name: str, work: Callable[[], Answer]) -> Future[Answer]:
+        with self._lock:
+            if name not in self._asked:
+                self._asked[name] = self._observer.thread.submit(work)
+            return self._asked[name]
+
+    def _estimate(self, features: bool) -> Future[Estimate]:
+        features = features or ("features" in self._asked and "nearness" not in self._asked)
+        return self._ask("features" if features else "nearness", functools.partial(self._run_defeat_net, features))
+
+    @functools.cached_property
+    def _small(self) -> np.ndarray:
+        return self.layout.rectified(self.working, self.layout.small_size)
+
+    @functools.cached_property
+    def _on_device(self) -> list[Tensor]:
+        return self._observer.runtime.upload(self.working, self.layout.upright(self._small))
+
+    def _detect(self) -> Keypoints:
+        with timed(self.seconds, "keypoints"):
+            detector = self._observer.detector(self._needs.most_keypoints, self._needs.beside)
+            return detector(self._on_device[0], self.layout.input_size, self.layout.working_usable)
+
+    def _run_defeat_net(self, features: bool) -> Estimate:
+        layout, heads = self.layout, self._needs.heads._replace(features=features)
+        with timed(self.seconds, "defeat"):
+            upright = self._observer.defeat(self._on_device[1], layout.upright_camera, heads, self._needs.beside)
+            maps = [None if each is None else layout.as_taken(each) for each in (upright.nearness, upright.features)]
+            return Estimate(maps[0], maps[1], upright.code)
 
 
-def _as_taken(upright: Estimate, layout: Layout) -> Estimate:
-    nearness, features = (
-        None if each is None else layout.as_taken(each) for each in (upright.nearness, upright.features)
-    )
-    return Estimate(nearness, features, upright.code)
+def _answer(asked: Future[Answer]) -> Answer:
+    try:
+        return asked.result()
+    except Exception as error:
+        raise NetworkError(one_line(error)) from error

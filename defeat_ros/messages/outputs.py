@@ -62,7 +62,9 @@ TOPICS = {
 
 class Encoder:
     def __init__(self, settings: Settings, frames: FrameTree) -> None:
-        self.settings, self._frames, self._path = settings, frames, Trail[Message]()
+        self.settings, self._frames = settings, frames
+        self._path_of = functools.lru_cache(maxsize=2)(lambda _: Trail[Message]())
+        """By the trajectory's id. After one wild stamp, the trajectory before it goes on."""
         self.origin: np.ndarray | None = None
         """Where in the fixed frame the base is when a trajectory starts, if not at the origin."""
         self._keypoints: Keypoints | None = None
@@ -94,14 +96,13 @@ class Encoder:
         if result.motion:
             base = base_motion(result.motion, frame.frame_id, self._frames, self.settings.odometry, self.origin)
             fixed = header(frame.stamp, base.link.parent)
-            if result.motion.at_origin:
-                self._path = Trail[Message]()
-            self._path.add(encode_pose(fixed, base.link.parent_from_child))
+            path = self._path_of(result.motion.trajectory)
+            path.add(encode_pose(fixed, base.link.parent_from_child))
             builders["odom"] = lambda: encode_odometry(
                 frame.stamp, base.link, base.pose_covariance, base.twist, base.twist_covariance
             )
             builders["/tf"] = lambda: encode_links(frame.stamp, [for_tf(base.link, self._frames)])
-            builders["path"] = lambda: store.make(store.PATH, fixed, self._path.items)
+            builders["path"] = lambda: store.make(store.PATH, fixed, path.items)
         if depth:
             builders |= self._depth_builders(frame, depth)
         if keypoints is not None:

@@ -1,1 +1,1 @@
-"""Ego-motion: tracks, a window of keyframes, scale, and the trajectory that is published."""
+"""The pose of every frame: it tracks, hands keyframes to the mapper, and keeps the trajectory that is published."""

@@ -7,11 +7,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from defeat_ros.data import STALE, Frame, is_stale
+from defeat_ros.data import Frame
 from defeat_ros.errors import InputError
 from defeat_ros.messages.camera_stream import CameraStream
 from defeat_ros.messages.store import Message
 from defeat_ros.sensors.robot import Robot
+from defeat_ros.sensors.timeline import Timeline
 from defeat_ros.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -48,20 +49,19 @@ class Recording:
 
     def frames(self, stride: int = 1) -> Iterator[Frame]:
         """A frame that cannot be decoded, or is stale, is skipped; having none is an error."""
-        stamp, self.skipped = None, 0
+        timeline, is_empty, self.skipped = Timeline(), True, 0
         for number, decode in enumerate(self._read()):
             if number % stride:
                 continue
             try:
                 frame = decode()
-                if is_stale(frame.stamp, stamp):
-                    raise InputError(STALE)
+                timeline.advance(frame.stamp)
             except (InputError, OSError) as error:
                 self.skipped, self.fault = self.skipped + 1, str(error)
             else:
-                stamp = frame.stamp
+                is_empty = False
                 yield replace(frame, number=number)
-        if stamp is None and stride == 1:
+        if is_empty and stride == 1:
             raise InputError(f"{self.path} has no usable frame: {self.fault}")
         if self.skipped and stride == 1:
             log.warning("Skipped %d frames of %s. The last reason: %s", self.skipped, self.path, self.fault)

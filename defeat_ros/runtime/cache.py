@@ -13,7 +13,7 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from defeat_ros.runtime.files import write_whole
+from defeat_ros.runtime.files import cache_home, write_whole
 
 _MOST_BYTES = 1 << 30
 _CHECKSUM_BYTES = 4
@@ -58,7 +58,7 @@ def entry_for(module: nn.Module, *context: object) -> Path:
     """Where `module` is kept, with these very weights and options. `context` is all else that compiling depends on."""
     parts = [(name, type(part), _state(part)) for name, part in module.named_modules()]
     digest = hashlib.sha256(_source(_defining_files(module)) + repr((parts, context, torch.__version__)).encode())
-    return Path(os.getenv("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "defeat_ros", digest.hexdigest())
+    return cache_home() / digest.hexdigest()
 
 
 def read(entry: Path) -> bytes | None:
@@ -78,6 +78,6 @@ def write(entry: Path, content: bytes) -> None:
         entry.parent.mkdir(0o700, parents=True, exist_ok=True)
         write_whole(entry, _checksum(content) + content, durable=False)
         total = 0
-        for file in sorted(entry.parent.iterdir(), key=os.path.getmtime, reverse=True):
+        for file in sorted(filter(Path.is_file, entry.parent.iterdir()), key=os.path.getmtime, reverse=True):
             if (total := total + file.stat().st_size) > _MOST_BYTES:
                 file.unlink()

@@ -25,7 +25,7 @@ from defeat_ros.networks.dinov2 import Dinov2
 from defeat_ros.networks.disk import Disk
 from defeat_ros.networks.lite_defeat import LiteDeFeat
 from defeat_ros.networks.lite_disk import LiteDisk
-from defeat_ros.runtime import create_runtime
+from defeat_ros.runtime.devices import create_runtime
 from defeat_ros.runtime.base import Runtime
 from defeat_ros.runtime.cuda_flags import without_tf32
 from defeat_ros.tools.benchmark.measures import milliseconds

@@ -1,0 +1,112 @@
+"""The factor of vision: a landmark lies on the bearing of a pixel of its host, and was seen at a pixel of another frame."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from defeat_ros.estimation.factors import Linearisation
+from defeat_ros.estimation.state import FRAME, POSE, State
+from defeat_ros.runtime.compiled import compiled, inlined
+from defeat_ros.geometry.lens import INTRINSICS, bearings_of, by_intrinsics, project, pseudo_inverse
+from defeat_ros.geometry.vectors import Vector, cross, dot, plus, position, rotated, row, unrotated
+
+_OUT_OF_SIGHT = 1e3
+"""The residual of a landmark that the lens cannot see."""
+
+
+@inlined
+def sighted(
+    poses: np.ndarray, host: int, bearing: Vector, inverse_distance: float, frame: int
+) -> tuple[Vector, Vector]:
+    """A landmark in a frame's axes, and its host's position there.
+
+    The landmark is multiplied by its inverse distance, so that infinity is no special case.
+    """
+    baseline = unrotated(poses, frame, plus(position(poses, host), position(poses, frame), -1.0))
+    return plus(unrotated(poses, frame, rotated(poses, host, bearing)), baseline, inverse_distance), baseline
+
+
+@inlined
+def is_in_sight(point: Vector, least_cosine: float) -> bool:
+    return point[2] > least_cosine * np.sqrt(dot(point, point))
+
+
+@compiled
+def _linearise(state: State, factor: tuple[np.ndarray, ...], least_cosine: float, result: Linearisation) -> None:
+    hosts, bearings, frames, pixels, deviations = factor
+    residuals, jacobians, columns, landmarks, by_landmark = result
+    poses, lens = state.poses, state.lens
+    for index in range(len(frames)):
+        landmark, frame = landmarks[index], frames[index]
+        host, bearing, inverse_distance = hosts[landmark], row(bearings, landmark), state.inverse_distances[landmark]
+        point, baseline = sighted(poses, host, bearing, inverse_distance, frame)
+        in_sight = is_in_sight(point, least_cosine)
+        u, v, by_u, by_v = project(lens, point if in_sight else (0.0, 0.0, 1.0))
+        gain = 1 / deviations[index] if in_sight else 0.0
+        for axis in range(2):
+            miss, by_point = (u - pixels[index, 0], by_u) if axis == 0 else (v - pixels[index, 1], by_v)
+            by_bearing = unrotated(poses, host, rotated(poses, frame, by_point))
+            by_turn, by_host_turn = cross(by_point, point), cross(bearing, by_bearing)
+            residuals[index, axis] = gain * miss if in_sight else _OUT_OF_SIGHT
+            by_landmark[index, axis] = gain * dot(by_point, baseline)
+            for each in range(3):
+                jacobians[index, axis, each] = -gain * inverse_distance * by_point[each]
+                jacobians[index, axis, 3 + each] = gain * by_turn[each]
+                jacobians[index, axis, POSE + each] = gain * inverse_distance * by_bearing[each]
+                jacobians[index, axis, POSE + 3 + each] = gain * by_host_turn[each]
+            if jacobians.shape[2] > 2 * POSE and in_sight:
+                _fill_by_lens(lens, point, bearing, by_bearing, axis, gain, jacobians[index, axis])
+        for each in range(POSE):
+            columns[index, each] = INTRINSICS + FRAME * frame + each
+            columns[index, POSE + each] = INTRINSICS + FRAME * host + each
+
+
+@inlined
+def _fill_by_lens(
+    lens: np.ndarray, point: Vector, bearing: Vector, by_bearing: Vector, axis: int, gain: float, jacobian: np.ndarray
+) -> None:
+    """The lens acts twice: it moves the pixel, and it turns the bearing behind the host's pixel."""
+    _, _, by_u, by_v = project(lens, bearing)
+    right, down = pseudo_inverse(by_u, by_v)
+    direct, host_u, host_v = (
+        by_intrinsics(lens, point, axis),
+        by_intrinsics(lens, bearing, 0),
+        by_intrinsics(lens, bearing, 1),
+    )
+    for each in range(INTRINSICS):
+        through_host = dot(by_bearing, right) * host_u[each] + dot(by_bearing, down) * host_v[each]
+        jacobian[2 * POSE + each] = gain * (direct[each] - through_host)
+
+
+@dataclass(frozen=True)
+class Reprojection:
+    """N observations of the state's M landmarks."""
+
+    hosts: np.ndarray
+    """(M,) frames."""
+    bearings: np.ndarray
+    """(M, 3) in the hosts."""
+    landmarks: np.ndarray
+    frames: np.ndarray
+    pixels: np.ndarray
+    deviations: np.ndarray
+    """(N,) pixels."""
+    least_cosine: float
+    """Of the angle from the optical axis up to which the lens's model holds."""
+    host_pixels: np.ndarray | None = None
+    """(M, 2). With them the bearings follow the state's lens, which can then be estimated."""
+    width = None
+
+    def linearise(self, state: State) -> Linearisation:
+        count, bearings = len(self.frames), self.bearings
+        if self.host_pixels is None:
+            jacobians, columns = np.empty((count, 2, 2 * POSE)), np.empty((count, 2 * POSE), int)
+        else:
+            bearings = bearings_of(state.lens, self.host_pixels)[0]
+            jacobians = np.zeros((count, 2, 2 * POSE + INTRINSICS))
+            columns = np.tile(np.arange(-2 * POSE, INTRINSICS), (count, 1))
+        result = Linearisation(np.empty((count, 2)), jacobians, columns, self.landmarks, np.empty((count, 2)))
+        _linearise(state, (self.hosts, bearings, self.frames, self.pixels, self.deviations), self.least_cosine, result)
+        return result

@@ -1,0 +1,1 @@
+"""The work on keyframes, which runs beside the next frames."""

@@ -1,0 +1,163 @@
+"""Sub-pixel tracking: each landmark's first patch is aligned to the new image under an affine warp.
+
+Aligning to the first patch, not to the previous frame, keeps a track from sliding as the view changes. The method is
+inverse compositional Lucas-Kanade, with brightness and contrast left free.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from defeat_ros.estimation.tables import Table
+from defeat_ros.geometry.images import sample
+from defeat_ros.runtime.compiled import compiled, inlined
+from defeat_ros.tracking.pyramid import Pyramid, is_sane, new_scratch, sample_patch, square_grid
+from defeat_ros.tracking.tuning import PATCHES
+
+RADIUS = 8.0
+"""Pixels."""
+_SIDE = 8
+_COUNT = _SIDE**2
+_GRID = square_grid(_SIDE, 2.2)
+_WEIGHTS = np.exp(-(_GRID**2).sum(0) / (2 * (0.8 * RADIUS) ** 2))
+_WEIGHTS /= _WEIGHTS.sum()
+_DAMPING = np.diag(np.array([0.2, 0.2, 5e-5] * 2, np.float32))
+"""Of the six numbers of a warp. Its shape changes slowly, and is weakly determined."""
+_MOST_STEPS = 6
+_SETTLED = np.float32(0.03)
+"""Pixels."""
+_HOPELESS = np.float32(0.4)
+"""A correlation at which a patch is given up after its second step."""
+_FLAT = np.float32(1e-3)
+"""Squared grey levels, added to a patch's variance."""
+_ZERO, _ONE = np.float32(0), np.float32(1)
+
+
+@dataclass(frozen=True)
+class Patches(Table):
+    """How each landmark looks."""
+
+    templates: np.ndarray
+    """(M, 3, P) float32: the normalised values, and their gradients by x and y."""
+    inverse_hessians: np.ndarray
+    """(M, 6, 6) float32."""
+    sensitivities: np.ndarray
+    """Pixels by which noise as strong as the patch itself would move it."""
+
+
+class Aligned(NamedTuple):
+    pixels: np.ndarray
+    shapes: np.ndarray
+    """(N, 2, 2) from offsets in the patch to offsets in the image."""
+    deviations: np.ndarray
+    """Pixels. Infinite where the patch was not found."""
+
+
+def sharpness(pyramid: Pyramid, pixels: np.ndarray) -> np.ndarray:
+    """The gradient around each of (N, 2) pixels in its weakest direction, in grey levels a pixel."""
+    return np.sqrt(np.maximum(sample(cv2.cornerMinEigenVal(pyramid.image(1), 5), pixels / 2), 0)) / 4
+
+
+def cut(pyramid: Pyramid, pixels: np.ndarray) -> Patches:
+    image, points = pyramid.image(0), pixels[:, None].astype(np.float32) + _GRID.T
+    centred = sample(image, points)
+    centred -= (centred @ _WEIGHTS)[:, None]
+    contrasts = np.sqrt(centred**2 @ _WEIGHTS + _FLAT)[:, None]
+    by_x, by_y = (
+        sample(image, points + half) - sample(image, points - half) for half in np.eye(2, dtype=np.float32) / 2
+    )
+    templates = np.stack([centred, by_x, by_y], 1) / contrasts[..., None]
+
+    values, by_warp = templates[:, 0], np.vstack([_GRID, np.ones(_COUNT, np.float32)])
+    jacobians = (templates[:, 1:, None] * by_warp).reshape(-1, 6, _COUNT)
+    # Brightness and contrast are free, so the parts of a warp that only look like them do not count.
+    jacobians -= (jacobians @ _WEIGHTS)[..., None]
+    jacobians -= (jacobians @ (values * _WEIGHTS)[..., None]) * values[:, None]
+    weighted = jacobians * _WEIGHTS
+    inverse_hessians = np.linalg.inv(weighted @ jacobians.transpose(0, 2, 1) + _DAMPING)
+    return Patches(templates, inverse_hessians, np.linalg.norm(inverse_hessians[:, 2::3] @ weighted, axis=(1, 2)))
+
+
+@inlined
+def _compare(patch: np.ndarray, templates: np.ndarray, row: int) -> tuple[np.float32, tuple[np.float32, ...]]:
+    """The correlation with a template, and the gradient of the mismatch by the six numbers of the warp."""
+    mean = _ZERO
+    for each in range(_COUNT):
+        mean += _WEIGHTS[each] * patch[each]
+    variance, covariance = _FLAT, _ZERO
+    for each in range(_COUNT):
+        variance += _WEIGHTS[each] * (patch[each] - mean) * (patch[each] - mean)
+        covariance += _WEIGHTS[each] * (patch[each] - mean) * templates[row, 0, each]
+    gain = _ONE / np.sqrt(variance)
+    correlation = covariance * gain
+    xx, xy, x, yx, yy, y = _ZERO, _ZERO, _ZERO, _ZERO, _ZERO, _ZERO
+    for each in range(_COUNT):
+        mismatch = _WEIGHTS[each] * ((patch[each] - mean) * gain - correlation * templates[row, 0, each])
+        by_x, by_y = mismatch * templates[row, 1, each], mismatch * templates[row, 2, each]
+        xx, xy, x = xx + by_x * _GRID[0, each], xy + by_x * _GRID[1, each], x + by_x
+        yx, yy, y = yx + by_y * _GRID[0, each], yy + by_y * _GRID[1, each], y + by_y
+    return correlation, (xx, xy, x, yx, yy, y)
+
+
+@compiled
+def _align(
+    pyramid: Pyramid,
+    templates: np.ndarray,
+    inverse_hessians: np.ndarray,
+    rows: np.ndarray,
+    pixels: np.ndarray,
+    shapes: np.ndarray,
+    correlations: np.ndarray,
+) -> None:
+    scratch, patch, step = new_scratch(_COUNT), np.empty(_COUNT, np.float32), np.empty(6, np.float32)
+    for index, row in enumerate(rows):
+        xx, xy, x = np.float32(shapes[index, 0, 0]), np.float32(shapes[index, 0, 1]), np.float32(pixels[index, 0])
+        yx, yy, y = np.float32(shapes[index, 1, 0]), np.float32(shapes[index, 1, 1]), np.float32(pixels[index, 1])
+        for count in range(_MOST_STEPS):
+            if not is_sane((xx, xy, x, yx, yy, y)):
+                break
+            sample_patch(pyramid, 0, (xx, xy, x, yx, yy, y), _GRID, scratch, patch)
+            correlations[index], gradient = _compare(patch, templates, row)
+            for each in range(6):
+                total = _ZERO
+                for other in range(6):
+                    total += inverse_hessians[row, each, other] * gradient[other]
+                step[each] = total
+            xx, xy, x = (
+                xx - xx * step[0] - xy * step[3],
+                xy - xx * step[1] - xy * step[4],
+                x - xx * step[2] - xy * step[5],
+            )
+            yx, yy, y = (
+                yx - yx * step[0] - yy * step[3],
+                yy - yx * step[1] - yy * step[4],
+                y - yx * step[2] - yy * step[5],
+            )
+            if step[2] * step[2] + step[5] * step[5] < _SETTLED * _SETTLED or (
+                count > 1 and correlations[index] < _HOPELESS
+            ):
+                break
+        shapes[index, 0, 0], shapes[index, 0, 1], pixels[index, 0] = xx, xy, x
+        shapes[index, 1, 0], shapes[index, 1, 1], pixels[index, 1] = yx, yy, y
+
+
+def align(pyramid: Pyramid, patches: Patches, rows: np.ndarray, starts: np.ndarray, shapes: np.ndarray) -> Aligned:
+    """The `rows` of `patches`, each from a guess of its pixel and shape."""
+    pixels, shapes, correlations = starts.copy(), shapes.copy(), np.zeros(len(rows), np.float32)
+    _align(pyramid, patches.templates, patches.inverse_hessians, rows, pixels, shapes, correlations)
+    areas = shapes[:, 0, 0] * shapes[:, 1, 1] - shapes[:, 0, 1] * shapes[:, 1, 0]
+    shifts = pixels - starts
+    is_near = shifts[:, 0] ** 2 + shifts[:, 1] ** 2 < PATCHES.most_shift**2
+    found = (
+        is_near
+        & (correlations > PATCHES.least_correlation)
+        & (areas > PATCHES.least_area)
+        & (areas < PATCHES.most_area)
+    )
+    variances = 2 * np.maximum(1 - correlations, 0) * (PATCHES.mismatch_gain * patches.sensitivities[rows]) ** 2
+    deviations = np.minimum(np.sqrt(variances + PATCHES.least_deviation**2), PATCHES.most_deviation, dtype=float)
+    return Aligned(pixels, shapes, np.where(found, deviations, np.inf))

@@ -1,0 +1,198 @@
+"""Finding the map's landmarks in a new frame, to a fraction of a pixel, and the frame's pose among them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from defeat_ros.estimation.local_map import Expected, Matches, Prediction
+from defeat_ros.estimation.tuning import SOLVER
+from defeat_ros.tracking import patches
+from defeat_ros.tracking.flow import follow
+from defeat_ros.tracking.patches import Aligned
+from defeat_ros.tracking.pyramid import Pyramid
+from defeat_ros.tracking.recovery import agrees, best_placement, is_young, match_descriptors
+from defeat_ros.tracking.tracks import TrackedMap, Tracks, inverse, product
+from defeat_ros.tracking.tuning import PATCHES, TRACKING
+from defeat_ros.tracking.view import View
+
+_NO_MATCHES = Matches(np.zeros(0, int), np.zeros((0, 2)), np.zeros(0))
+
+
+@dataclass(frozen=True)
+class Fix:
+    """A frame's pose, and the landmarks that agree with it."""
+
+    map_from_camera: np.ndarray
+    hessian: np.ndarray
+    """6x6, of a step of that pose."""
+    matches: Matches
+    shapes: np.ndarray
+    slants: np.ndarray
+    inverse_distances: np.ndarray
+    """From each landmark's host, with this frame's parallax counted."""
+    points: np.ndarray
+    """As `Expected.points`."""
+    error: float
+    """The median reprojection error, in pixels."""
+    width: float
+    """Of the robust kernel that suits this frame's sharpness."""
+    sought: np.ndarray
+    """The rows of all landmarks that should have been in sight."""
+    is_convincing: bool
+    """Whether so many of the previous frame's were found again that no other pose need be tried."""
+
+    def __len__(self) -> int:
+        return len(self.matches.rows)
+
+
+class Tracker:
+    """`follow` and `recover` change nothing. `accept` ends a frame."""
+
+    def __init__(self, tracked_map: TrackedMap, tracks: Tracks, first: View) -> None:
+        self.map, self._tracks = tracked_map, tracks
+        self._pyramids: dict[int, Pyramid] = {first.stamp: first.pyramid}
+        """By stamp, of the frames from which flow can follow a landmark."""
+
+    @property
+    def given_up(self) -> np.ndarray:
+        """Ids."""
+        return self._tracks.ids[self._tracks.missed > TRACKING.patience]
+
+    def change_map(self, tracked_map: TrackedMap, new: Tracks, keyframe: View) -> None:
+        """`new` are the landmarks that start in `keyframe`."""
+        tracks = self._tracks + new
+        self.map, self._tracks = tracked_map, tracks[tracks.ids.searchsorted(tracked_map.local.landmarks.ids)]
+        self._pyramids[keyframe.stamp] = keyframe.pyramid
+
+    def follow(self, view: View, prediction: Prediction) -> Fix | None:
+        """With no network: a few landmarks are followed by optical flow, and their pose tells where the others are."""
+        local, expected = self.map.local, self.map.local.expected(prediction.map_from_camera)
+        candidates = np.flatnonzero(self._followable() & view.sees(expected.pixels, patches.RADIUS))
+        scouts = candidates[:: len(candidates) // TRACKING.scouts + 1]
+        levels = np.full(len(scouts), len(view.pyramid.levels))
+        pixels, correlations = self._flow(view, scouts, expected.pixels[scouts], self._shapes(expected, scouts), levels)
+        found = correlations > TRACKING.scout_correlation
+        if np.count_nonzero(found) < TRACKING.least_inliers:
+            return None
+        matches = Matches(scouts[found], pixels[found], np.full(np.count_nonzero(found), TRACKING.rough_deviation))
+        miss = median(np.abs(matches.pixels - expected.pixels[matches.rows]).sum(1))
+        widths = [width for width in TRACKING.rough_widths[:-1] if width < max(3 * miss, TRACKING.rough_tolerance + 1)]
+        rough = local.place(matches, prediction.map_from_camera, prediction, widths)
+        return self._refine(view, rough.state.poses[-1], prediction, _NO_MATCHES)
+
+    def recover(self, view: View, prediction: Prediction, posenet: np.ndarray | None) -> Fix | None:
+        """By descriptors. `posenet` is that network's map_from_camera, if it has one."""
+        local, expected = self.map.local, self.map.local.expected(prediction.map_from_camera)
+        alive = self._tracks.missed <= TRACKING.patience
+        rows = np.flatnonzero(alive & (self._followable() | local.camera.contains(expected.pixels)))
+        places = np.where(np.isnan(expected.pixels), self._tracks.pixels, expected.pixels)[rows]
+        matches = match_descriptors(view, rows, self.map.descriptors[rows], places)
+        if len(matches.rows) >= TRACKING.least_inliers:
+            rough = best_placement(local, matches, prediction, posenet)
+            if (inliers := agrees(rough)).sum() >= TRACKING.least_inliers:
+                return self._refine(
+                    view, rough.state.poses[-1], prediction, Matches(*(each[inliers] for each in matches))
+                )
+        return self._refine(view, prediction.map_from_camera if posenet is None else posenet, prediction, _NO_MATCHES)
+
+    def accept(self, view: View, fix: Fix | None, elapsed: float) -> None:
+        if fix is not None:
+            tracks, rows = self._tracks, fix.matches.rows
+            tracks.missed[fix.sought] += elapsed
+            tracks.stamps[rows], tracks.pixels[rows], tracks.missed[rows] = view.stamp, fix.matches.pixels, 0
+            tracks.shapes[rows], tracks.slants[rows] = fix.shapes, fix.slants
+            self._pyramids = {view.stamp: view.pyramid}
+
+    def _followable(self) -> np.ndarray:
+        stamps = list(self._pyramids)
+        followable = self._tracks.stamps == stamps[0]
+        for stamp in stamps[1:]:
+            followable |= self._tracks.stamps == stamp
+        return followable
+
+    def _shapes(self, expected: Expected, rows: np.ndarray) -> np.ndarray:
+        return product(expected.slopes.take(rows, 0), self._tracks.slants.take(rows, 0))
+
+    def _flow(
+        self, view: View, rows: np.ndarray, guesses: np.ndarray, shapes: np.ndarray, levels: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Each landmark from the frame in which it was last found. One on level 0 stays at its guess."""
+        origins, stamps = self._tracks.pixels.take(rows, 0), self._tracks.stamps[rows]
+        changes = product(self._tracks.shapes.take(rows, 0), inverse(shapes))
+        correlations = np.zeros(len(rows), np.float32)
+        for stamp, pyramid in self._pyramids.items():
+            guesses, reached = follow(pyramid, view.pyramid, origins, changes, guesses, levels * (stamps == stamp))
+            correlations += reached
+        return guesses, correlations
+
+    def _refine(self, view: View, rough: np.ndarray, prediction: Prediction, matched: Matches) -> Fix | None:
+        """Aligns the patches of all landmarks that a rough pose puts in sight, and places the frame by them."""
+        local, expected = self.map.local, self.map.local.expected(rough)
+        is_matched = np.zeros(len(self._tracks), bool)
+        is_matched[matched.rows] = np.isfinite(expected.spreads[matched.rows])
+        expected.pixels[matched.rows[is_matched[matched.rows]]] = matched.pixels[is_matched[matched.rows]]
+        sought = np.flatnonzero((self._tracks.missed <= TRACKING.patience) & view.sees(expected.pixels, patches.RADIUS))
+        aligned = self._search(view, expected, sought, is_matched[sought])
+
+        kept = np.flatnonzero(np.isfinite(aligned.deviations) & view.sees(aligned.pixels, patches.RADIUS - 1))
+        if len(kept) < TRACKING.least_inliers:
+            return None
+        matches = Matches(sought[kept], aligned.pixels.take(kept, 0), aligned.deviations[kept])
+        solution = local.place(matches, rough, prediction, TRACKING.fine_widths)
+        width = min(max(TRACKING.median_widths * median(solution.errors), TRACKING.least_width), TRACKING.most_width)
+        good = np.flatnonzero(solution.errors < SOLVER.outlier_widths * width)
+        if len(good) < max(TRACKING.least_inliers, TRACKING.least_inlier_share * len(kept)):
+            return None
+
+        matches, shapes = Matches(*(each.take(good, 0) for each in matches)), aligned.shapes.take(kept[good], 0)
+        return Fix(
+            map_from_camera=solution.state.poses[-1],
+            hessian=solution.hessian,
+            matches=matches,
+            shapes=shapes,
+            slants=product(inverse(expected.slopes.take(matches.rows, 0)), shapes),
+            inverse_distances=solution.state.inverse_distances[good],
+            points=expected.points.take(matches.rows, 0),
+            error=median(solution.errors[good] * matches.deviations),
+            width=width,
+            sought=sought,
+            is_convincing=self._is_convincing(matches.rows, sought, solution.state.poses[-1], prediction),
+        )
+
+    def _search(self, view: View, expected: Expected, rows: np.ndarray, is_matched: np.ndarray) -> Aligned:
+        """Flow first brings the landmarks of uncertain distance within reach, and then those that did not align."""
+        guesses, shapes = expected.pixels.take(rows, 0), self._shapes(expected, rows)
+        levels = np.ceil(np.log2(np.maximum(expected.spreads[rows] / TRACKING.direct_reach, 1))).astype(int)
+        levels[is_matched] = 0
+        starts = self._flow(view, rows, guesses, shapes, np.minimum(levels, TRACKING.most_level))[0]
+        aligned = patches.align(view.pyramid, self.map.patches, rows, starts, shapes)
+
+        again = np.flatnonzero(np.isinf(aligned.deviations) & self._followable()[rows] & ~is_matched)
+        levels = np.where(
+            levels[again] < TRACKING.retry_level, TRACKING.retry_level, levels[again].clip(max=TRACKING.most_level) - 1
+        )
+        starts = self._flow(view, rows[again], guesses[again], shapes[again], levels)[0]
+        second = patches.align(view.pyramid, self.map.patches, rows[again], starts, shapes[again])
+        aligned.pixels[again], aligned.shapes[again], aligned.deviations[again] = second
+
+        failed = np.isinf(aligned.deviations)
+        if len(rows) - np.count_nonzero(failed) < TRACKING.plenty_of_patches:
+            bare = failed & is_matched
+            aligned.pixels[bare], aligned.shapes[bare] = guesses[bare], shapes[bare]
+            aligned.deviations[bare] = PATCHES.most_deviation
+        return aligned
+
+    def _is_convincing(self, found: np.ndarray, sought: np.ndarray, pose: np.ndarray, prediction: Prediction) -> bool:
+        followable, local = self._followable(), self.map.local
+        again, due = np.count_nonzero(followable[found]), np.count_nonzero(followable[sought])
+        if again < max(TRACKING.convincing_count, TRACKING.convincing_share * due):
+            return False
+        parallax = np.linalg.norm(pose[:3, 3] - local.poses[-1, :3, 3]) / prediction.scene_depth
+        return bool(parallax < TRACKING.least_parallax or not is_young(local, found))
+
+
+def median(values: np.ndarray) -> float:
+    """The upper one. NumPy's own takes several times as long for a few hundred values."""
+    return float(np.partition(values, len(values) // 2)[len(values) // 2])

@@ -1,0 +1,94 @@
+"""The tracker's tuned numbers. Pixels are those of the working size, and kernel widths are standard deviations."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class PatchTuning:
+    blur: float = 1.2
+    """Pixels. It keeps the patches' sparse samples from aliasing."""
+    least_correlation: float = 0.8
+    most_shift: float = 3.0
+    """Pixels that an alignment may move from its start. Farther, it has found something else."""
+    least_area: float = 0.25
+    most_area: float = 6.0
+    """Of a warped patch, over that of its first view."""
+    least_deviation: float = 0.25
+    """Pixels, of a patch that fits perfectly."""
+    mismatch_gain: float = 5.0
+    """A patch's mismatch is no white noise, and moves it this many times as far as that would."""
+    most_deviation: float = 3.0
+    """Pixels. It is also that of a keypoint whose patch does not align."""
+    least_sharpness: float = 0.4
+    """Grey levels a pixel, in a patch's weakest direction. Keypoints on bare walls have less, and give no tracks."""
+
+
+@dataclass(frozen=True)
+class TrackingTuning:
+    least_inliers: int = 15
+    least_inlier_share: float = 0.3
+    scouts: int = 100
+    """Landmarks that are followed by optical flow to find a first pose."""
+    scout_correlation: float = 0.7
+    rough_deviation: float = 1.0
+    """Pixels, of a match by flow or descriptor."""
+    rough_tolerance: float = 3.0
+    """Pixels within which such a match agrees with a pose."""
+    rough_widths: tuple[float, ...] = (24.0, 8.0, 3.0, 1.5, 1.5)
+    fine_widths: tuple[float, ...] = (6.0, 2.4, 1.2)
+    least_width: float = 0.8
+    most_width: float = 2.0
+    median_widths: float = 2.5
+    """The kernel that suits a frame's sharpness is this many median errors wide, within those bounds."""
+    direct_reach: float = 2.5
+    """A landmark whose uncertain distance moves it by more pixels than this is first followed by flow."""
+    most_level: int = 3
+    """Of the pyramid, from which that flow starts."""
+    retry_level: int = 2
+    """Of the pyramid, from which flow seeks a landmark that did not align where it was expected."""
+    patience: float = 0.25
+    """Seconds for which a landmark may be in view and not be found."""
+    convincing_share: float = 0.5
+    """Of the previous frame's landmarks that should still show. With fewer found, descriptors are matched too."""
+    convincing_count: int = 60
+    young_share: float = 0.25
+    """A map is young while fewer than this share of the tracked landmarks have a known distance."""
+    known: float = 0.2
+    """The relative deviation below which it counts as known."""
+    least_parallax: float = 0.01
+    """Travel over the scene's depth, from which a young map could be misread."""
+    plenty_of_patches: int = 150
+    """A keypoint alone is good to a pixel, which is worth having only with fewer aligned patches than this."""
+    keypoint_reach: float = 2.0
+    """Pixels within which a keypoint is taken to lie on a landmark."""
+
+
+@dataclass(frozen=True)
+class RecoveryTuning:
+    least_cosine: float = 0.6
+    """Between the descriptors of a match."""
+    reach: float = 0.05
+    """Of the first search for a landmark, as a share of the image's width."""
+    plenty: int = 200
+    nearby_share: float = 0.6
+    """The matches that this search must give near the expected place. Repeated texture could feign fewer."""
+    doubtful_share: float = 0.5
+    """If the predicted pose explains fewer of the matches than this, others compete with it."""
+    clearly_better: float = 0.7
+    """The ratio of costs at which another pose wins."""
+    clearly_more: float = 1.1
+    """The ratio of inliers at which it does."""
+    ransac_draws: int = 200
+
+
+@dataclass(frozen=True)
+class SeedTuning:
+    cells: tuple[int, ...] = (1100, 2200, 4400)
+    """The image is cut into this many, and a landmark starts only in an empty one. Scarce texture takes the later."""
+    enough: int = 550
+    """Landmarks in a keyframe."""
+
+
+PATCHES, TRACKING, RECOVERY, SEEDS = PatchTuning(), TrackingTuning(), RecoveryTuning(), SeedTuning()
