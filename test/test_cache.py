@@ -1,5 +1,10 @@
 """What makes a compiled network stale."""
 
+import os
+import shutil
+import subprocess
+import sys
+
 import pytest
 import torch
 from torch import nn
@@ -44,3 +49,17 @@ def test_state_that_no_checkpoint_holds_counts_too():
         return cache.entry_for(net)
 
     assert len({entry(), entry(), entry(gain=2), entry(buffer=1), entry(tensor=1)}) == 4
+
+
+def test_a_kernel_is_compiled_anew_when_one_that_it_calls_changes(tmp_path):
+    shutil.copytree(cache._PACKAGE, tmp_path / "defeat_ros", ignore=shutil.ignore_patterns("weights", "__pycache__"))
+    program = "import numpy, defeat_ros; print(defeat_ros.Camera(9, 9, 1, 1, 0, 0).bearings(numpy.zeros((1, 2)))[0, 2])"
+
+    def forward():
+        environment = os.environ | {"XDG_CACHE_HOME": str(tmp_path)}
+        return float(subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, env=environment))
+
+    assert forward() == pytest.approx(1)
+    callee = tmp_path / "defeat_ros/geometry/vectors.py"
+    callee.write_text(callee.read_text().replace("1 / math.sqrt", "2 / math.sqrt"))
+    assert forward() == pytest.approx(2)

@@ -16,7 +16,7 @@ from defeat_ros.messages import store
 from defeat_ros.messages.calibration import encode_camera
 from defeat_ros.messages.camera_stream import CameraStream
 from defeat_ros.messages.diagnostics import ERROR, Health
-from defeat_ros.odometry.scale import with_focal_error
+from defeat_ros.odometry.trajectory import with_focal_error
 from defeat_ros.settings import Settings
 
 PINHOLE = Camera(640, 480, 500.0, 510.0, 315.0, 245.0)

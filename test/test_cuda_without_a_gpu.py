@@ -118,7 +118,7 @@ def test_make_gpu_finishes_without_pydantic_or_rosbags(tmp_path):
         (tmp_path / name).symlink_to(ROOT / name)
     (tmp_path / "bare.py").write_text(
         "import os, sys\n"
-        "sys.modules.update(dict.fromkeys(['pydantic', 'rosbags', 'rclpy', 'lz4', 'kornia']))\n"
+        "sys.modules.update(dict.fromkeys(['pydantic', 'rosbags', 'rclpy', 'lz4', 'kornia', 'numba']))\n"
         "if sys.argv[1] == '-c':\n"
         "    sys.exit(exec(sys.argv[2]))\n"
         "assert os.path.isfile('build/gpu/defeat_train/job.py') and 'build/gpu' in os.environ['PYTHONPATH']\n"

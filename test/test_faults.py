@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 import torch
 
-from defeat_ros.data import Failure, State
+from defeat_ros.data import Failure, Output, State
 from defeat_ros.errors import FrameError, ModelError
 from defeat_ros.geometry import rigid
 from defeat_ros.geometry.camera import ray_grid
@@ -23,9 +23,10 @@ from defeat_ros.inference.defeat import DeFeatStage
 from defeat_ros.inference.detector import KeypointStage
 from defeat_ros.messages import store
 from defeat_ros.messages.calibration import encode_camera
+from defeat_ros.messages.camera_stream import camera_messages
 from defeat_ros.messages.images import encode_image, encode_jpeg
 from defeat_ros.networks import hub
-from defeat_ros.odometry.scale import Scale
+from defeat_ros.odometry.trajectory import Trajectory
 from defeat_ros.recordings.bag import Bag, write_bag
 from defeat_ros.runtime import cache
 
@@ -130,23 +131,50 @@ def test_a_nan_from_a_network_is_never_published(perceive, shots, monkeypatch, c
 def test_a_pose_that_is_not_finite_is_withheld_and_the_next_is_good(perceive, shots, monkeypatch):
     perception = perceive()
     before = [perception(shot.frame) for shot in shots[:4]][-1].motion
-    with monkeypatch.context() as patch, pytest.raises((FrameError, ValueError)):
-        patch.setattr(Scale, "unit", np.nan)
+    with monkeypatch.context() as patch, pytest.raises(FrameError):
+        patch.setattr(Trajectory, "_move", lambda *_: np.full(6, np.nan))
         perception(shots[4].frame)
     after = [perception(shot.frame).motion for shot in shots[5:8]]
     assert after[0].start_from_camera[2, 3] == pytest.approx(before.start_from_camera[2, 3] * 5 / 3, rel=0.05)
     assert after[0].pose_covariance[5, 5] >= 1 and after[-1].state is State.TRACKING
 
 
-def test_one_wild_stamp_costs_only_its_frame(perceive, shots):
+@pytest.mark.parametrize("seconds", [-1e8, -2, 2, 1e8])
+def test_one_wild_stamp_costs_only_its_frame(perceive, shots, seconds):
     perception, frames = perceive(scale__camera_height=1.65), [shot.frame for shot in shots[:12]]
-    frames[4], frames[8] = replace(frames[4], stamp=5), replace(frames[8], stamp=2 * frames[8].stamp)
-    assert list(perception.stream(frames))[-1].motion.start_from_camera[2, 3] == pytest.approx(8.8, abs=0.3)
+    frames[6] = replace(frames[6], stamp=frames[6].stamp + round(seconds * 1e9))
+    motions = [each.motion for each in perception.stream(frames, Output.MOTION)]
+    assert motions[-1].start_from_camera[2, 3] == pytest.approx(8.8, abs=0.3) and motions[-1].trajectory == 0
+    assert all(abs(each.twist[2] - 8) < max(0.4, 2 * each.twist_covariance[2, 2] ** 0.5) for each in motions)
+    assert motions[8].twist_covariance[2, 2] < 0.5
+
+
+def test_the_cloud_goes_on_after_a_stamp_far_behind(defeat, shots, tmp_path, caplog):
+    with write_bag(tmp_path / "bag") as write:
+        for index, shot in enumerate(shots[:12]):
+            for topic, message in camera_messages(replace(shot.frame, stamp=5) if index == 1 else shot.frame):
+                write(topic, shot.frame.stamp, message)
+    printed = defeat("run", tmp_path / "bag", "--out", tmp_path / "out", "--ply", "--set", "model=lite", *HEIGHT)
+    assert "cloud.ply" in printed and "second trajectory" not in caplog.text
+
+
+def test_frames_that_are_stamped_together_give_no_wild_speed(perceive, shots):
+    frames = [shot.frame for shot in shots[:10]]
+    frames[6] = replace(frames[6], stamp=frames[7].stamp - 10**6)
+    late, burst, after = [each.motion for each in perceive(scale__camera_height=1.65).stream(frames, Output.MOTION)][6:9]
+    assert abs(late.twist[2] - 8) < 2 * late.twist_covariance[2, 2] ** 0.5
+    assert [burst.twist[2], after.twist[2]] == pytest.approx([8, 8], rel=0.05)
+
+
+def test_a_network_that_fails_for_the_mapper_costs_no_pose(perceive, shots, monkeypatch):
+    spoil(monkeypatch, KeypointStage, "__call__", {2, 3}, out_of_memory)
+    motions = [each.motion for each in perceive().stream((shot.frame for shot in shots[:20]), Output.MOTION)]
+    assert {each.state for each in motions[1:]} == {State.TRACKING}
 
 
 def test_another_camera_does_not_continue_the_trajectory(perceive, shots):
     frames = [shot.frame for shot in shots[:3]] + [replace(shots[3].frame, frame_id="rear")]
-    assert [each.motion.at_origin for each in perceive().stream(frames)] == [True, False, False, True]
+    assert [each.motion.trajectory for each in perceive().stream(frames)] == [0, 0, 0, 1]
 
 
 def test_a_looping_bag_is_reset_kept_in_order_and_scored(defeat, drive_bag, tmp_path):

@@ -1,3 +1,5 @@
+import threading
+import time
 from dataclasses import replace
 
 import cv2
@@ -9,14 +11,13 @@ from defeat_ros.errors import InputError
 from defeat_ros.evaluation.depth import score_depth
 from defeat_ros.evaluation.trajectory import score_trajectory, travelled, twist_coverage
 from defeat_ros.geometry import rigid
-from defeat_ros.geometry.camera import Camera, homogeneous, ray_grid
-from defeat_ros.geometry.images import sample, to_grey
+from defeat_ros.geometry.camera import Camera, homogeneous, pixel_grid, ray_grid
+from defeat_ros.geometry.images import sample
+from defeat_ros.inference.observation import Observation
+from defeat_ros.mapping.mapper import Mapper
+from defeat_ros.tools.rendering import sensor, worlds
 from defeat_ros.messages.outputs import Encoder
 from defeat_ros.messages.poses import decode_link, decode_pose
-from defeat_ros.odometry.adjustment import Problem, adjust
-from defeat_ros.odometry.refined import RefinedOdometry
-from defeat_ros.odometry.scale import Scale, ScaleSources
-from defeat_ros.odometry.types import View
 from defeat_ros.sensors.frame_tree import Link
 from defeat_ros.sensors.robot import Robot
 from defeat_ros.tools.rendering.drive import Drive
@@ -53,30 +54,6 @@ def run(perception, frames):
 @pytest.fixture(scope="module")
 def results(metric, shots):
     return run(metric, [shot.frame for shot in shots])
-
-
-def test_adjustment_recovers_poses_and_depths_despite_outliers():
-    rng = np.random.default_rng(0)
-    truth = np.array([rigid.from_step(np.array([0.3, 0.02, 0.2, 0.01, -0.03, 0.02]) * index) for index in range(5)])
-    host, rays, nearness = rng.integers(2, size=200), rng.uniform(-0.5, 0.5, (200, 2)), rng.uniform(0.05, 0.3, 200)
-    landmark, frame = np.nonzero(host[:, None] != np.arange(5))
-    points = np.einsum(
-        "nij,nj->ni",
-        rigid.inverse(truth[frame]) @ truth[host[landmark]],
-        np.column_stack([homogeneous(rays), nearness])[landmark],
-    )
-    observed, outlier = points[:, :2] / points[:, 2:3], np.arange(len(frame)) % 13 == 0
-    observed[outlier, 1] += 0.05
-    guess = nearness * rng.uniform(0.8, 1.2, 200)
-    problem = Problem(
-        host, rays, guess, guess, np.ones(200), frame, landmark, observed, np.ones(len(frame)), 500, np.zeros((0, 8))
-    )
-    start = truth.copy()
-    start[2:] = start[2:] @ rigid.from_step(rng.normal(0, 0.005, 6))
-    solution = adjust(problem, start, 3, [20, 10, 5, 2, 1, 1, 1, 1])
-    np.testing.assert_allclose(solution.poses, truth, atol=1e-3)
-    assert np.median(np.abs(solution.nearness / nearness - 1)) < 0.005
-    np.testing.assert_array_equal(solution.errors > 3, outlier)
 
 
 def test_matching_in_strips_finds_what_matching_everywhere_does():
@@ -245,20 +222,64 @@ def test_a_walk_indoors(perceive):
 
 
 @pytest.mark.parametrize("seed", [100, 106])
-def test_a_map_that_begins_inside_out_is_turned_right(metric, seed):
+def test_a_map_that_begins_inside_out_is_turned_right(metric, monkeypatch, seed):
     """The learnt depth has near and far swapped, so only the tracks can tell."""
     shots = list(Drive(frames=16, seed=seed, indoors=True, camera=Camera(480, 360, 500.0, 500.0, 239.5, 179.5)))
-    odometry, steps = RefinedOdometry(), []
-    for frame, depth, *_ in shots:
-        found, true = metric(frame, Output.KEYPOINTS).keypoints, 1 / np.minimum(depth, 20)
-        swapped = np.maximum(2 * np.median(true) - true, 0.05)
-        view = View(frame.stamp, frame.camera, to_grey(frame.rgb), found.xy, found.descriptors, swapped.copy)
-        steps.append(odometry(view, lambda: None))
+    true = {shot.frame.stamp: 1 / np.minimum(shot.depth, 20) for shot in shots}
+    swapped = {stamp: np.maximum(2 * np.median(each) - each, 0.05) for stamp, each in true.items()}
+    monkeypatch.setattr(Observation, "nearness", lambda seen: swapped[seen.frame.stamp])
+    monkeypatch.setattr(Observation, "motion_from", lambda *_: None)
+    metric.reset()
+    steps = [each.anchor.step for each in metric.stream_tracked((shot.frame for shot in shots), Output.MOTION)]
     ours, truth = steps[-1].map_from_camera, true_poses(shots)[-1]
+    assert any(step.was_reversed for step in steps)
     assert np.degrees(rigid.angle(rigid.inverse(truth) @ ours)) < 1 and ours[:3, 3] @ truth[:3, 3] > 0
-    scale = Scale("model")
-    scale.update(next(step for step in steps if step.mended), ScaleSources(metric_model=True))
-    assert not scale.metric, "metres must be measured anew"
+
+
+def test_the_pose_is_the_same_whatever_else_is_wanted_and_however_slow_the_mapper(metric, results, shots, monkeypatch):
+    work = Mapper.__call__
+    monkeypatch.setattr(Mapper, "__call__", lambda *arguments: time.sleep(0.05) or work(*arguments))
+    metric.reset()
+    alone, buffer = [], np.empty_like(shots[0].frame.rgb)
+    for shot in shots[:20]:
+        buffer[:] = shot.frame.rgb
+        alone.append(metric(replace(shot.frame, rgb=buffer), Output.MOTION))
+        buffer[:] = 0  # As a driver would, with the next image.
+    np.testing.assert_allclose(poses(alone), poses(results[:20]), atol=1e-9)
+
+
+def test_a_live_pose_does_not_wait_for_the_mapper(metric, shots, monkeypatch):
+    metric.reset()
+    for shot in shots[:8]:
+        metric.track(shot.frame, Output.MOTION)
+        time.sleep(0.1)
+    work, may_work = Mapper.__call__, threading.Event()
+    monkeypatch.setattr(Mapper, "__call__", lambda *arguments: may_work.wait(5) and work(*arguments))
+    try:
+        motions = [metric.track(shot.frame, Output.MOTION).motion for shot in shots[8:11]]
+    finally:
+        may_work.set()
+    assert motions[-1].state is State.TRACKING and motions[-1].twist[2] == pytest.approx(8, rel=0.05)
+
+
+def test_a_fisheye_tracks_what_lies_behind_it(perceive):
+    """It sees 215 degrees, and is rendered as five faces of a cube."""
+    lens, face = Camera(480, 480, 128.0, 128.0, 239.5, 239.5, fisheye=True), Camera(400, 400, 198.0, 198.0, 199.5, 199.5)
+    scene, truth = worlds.room(np.random.default_rng(3), 25, 0.04, 1.0)
+    bearings, frames = lens.bearings(pixel_grid(lens.size).reshape(-1, 2)), []
+    turns = [rigid.from_step(np.array([0, 0, 0, x, y, 0]) * np.pi / 2) for x, y in [(0, 0), (1, 0), (-1, 0), (0, 1), (0, -1)]]
+    nearest = np.argmax([bearings @ turn[:3, 2] for turn in turns], 0)
+    for index, pose in enumerate(truth):
+        rgb = np.zeros((len(bearings), 3), np.uint8)
+        for number, turn in enumerate(turns):
+            points = bearings[nearest == number] @ turn[:3, :3]
+            picture = sensor.by_day(scene.colours(scene.view(face, pose @ turn)), np.random.default_rng(index))
+            rgb[nearest == number] = sample(picture, face.pixels(points / points[:, 2:]))
+        frames.append(Frame(rgb.reshape(480, 480, 3), index * 50_000_000, lens))
+    results = [perception(frame, Output.MOTION | Output.KEYPOINTS) for perception in [perceive()] for frame in frames]
+    figures = score_trajectory(poses(results), rigid.inverse(truth[0]) @ truth, metric=False)[0]
+    assert figures["ate_m"] < 0.01 * figures["true_length_m"] and figures["final_rotation_error_deg"] < 0.5
+    assert (results[-1].keypoints.points[:, 2] < 0).sum() > 20
 
 
 @pytest.mark.parametrize(("distortion", "fisheye"), [((0.15, 0.05, 0.002, -0.001), False), ((0.5, 0.15), True)])
@@ -287,7 +308,8 @@ def test_time_running_backwards_starts_again_and_a_gap_does_not(metric, shots):
     results = run(metric, [*frames, replace(frames[9], stamp=frames[9].stamp + 10**10), frames[0]])
     np.testing.assert_allclose(*poses(results[9:11]), atol=1e-9)
     assert results[10].motion.state is State.STARTING and results[10].motion.pose_covariance[5, 5] >= 1
-    assert results[11].motion.at_origin
+    assert [each.motion.trajectory - results[0].motion.trajectory for each in results[10:]] == [0, 1]
+    np.testing.assert_array_equal(poses(results)[11], np.eye(4))
 
 
 def test_only_what_is_wanted_and_possible_is_computed(metric, shots):

@@ -23,7 +23,9 @@ _NO_LANDMARKS = np.zeros(0)
 
 
 class Window:
-    """For each keyframe: `add_keyframe`, `adjust`, any `add_reading`, `forget`, `retire` and `add_landmarks`."""
+    """For each keyframe: `add_keyframe`, `add_drift`, `adjust`, any `add_reading`, `update_scale`, `forget`, `retire`
+    and `add_landmarks`.
+    """
 
     def __init__(self, camera: Camera, first: Keyframes, source: str) -> None:
         self.camera, self.keyframes, self.landmarks = camera, first, Landmarks.none()
@@ -41,18 +43,17 @@ class Window:
         self.landmarks += new
 
     def add_keyframe(
-        self, stamp: int, map_from_camera: np.ndarray, drift: float, seen: Observations, inverse_distances: np.ndarray
+        self, stamp: int, map_from_camera: np.ndarray, seen: Observations, inverse_distances: np.ndarray
     ) -> int:
         """Gives its id. `inverse_distances` are first guesses for the landmarks `seen`."""
         keyframe, log_scale = int(self.keyframes.ids[-1]) + 1, float(self.keyframes.log_scales[-1])
-        self.keyframes += Keyframes.one(keyframe, stamp, map_from_camera, log_scale, drift)
+        self.keyframes += Keyframes.one(keyframe, stamp, map_from_camera, log_scale, 0.0)
         self.observations += seen.in_keyframe(keyframe)
         guesses = _changed(
             self.landmarks.inverse_distances, self.landmarks.ids.searchsorted(seen.ids), inverse_distances
         )
         self.landmarks = replace(self.landmarks, inverse_distances=guesses)
         self._prior = self._prior.with_frame(map_from_camera, log_scale)
-        self.scale = replace(self.scale, variance=self.scale.variance + drift**2)
         return keyframe
 
     def adjust(self, width: float, scene_depth: float) -> None:

@@ -189,14 +189,15 @@ class Scorer:
         return rigid.inverse(truth[0]) @ truth
 
     def _score_trajectory(self, poses: TruePoses, metric: bool) -> None:
-        scores, paired = (
-            self._scores,
-            [(seconds, motion, pose) for seconds, motion, pose in self._motions if pose is not None],
-        )
-        # Where time runs backwards a new trajectory starts. The longest is scored.
-        edges = [0, *(np.flatnonzero(np.diff([each[0] for each in paired]) <= 0) + 1), len(paired)]
-        paired = max((paired[start:end] for start, end in itertools.pairwise(edges)), key=len)
-        part = {"longest_of_trajectories": len(edges) - 1} if len(edges) > 2 else {}
+        scores, trajectories = self._scores, defaultdict[int, list[tuple[float, Motion, np.ndarray]]](list)
+        for seconds, motion, pose in self._motions:
+            if pose is not None:
+                frames = trajectories[motion.trajectory]
+                while frames and frames[-1][0] >= seconds:  # That frame's stamp was ahead of its time.
+                    frames.pop()
+                frames.append((seconds, motion, pose))
+        paired = max(trajectories.values(), key=len, default=[])
+        part = {"longest_of_trajectories": len(trajectories)} if len(trajectories) > 1 else {}
         if len(paired) < _LEAST_POSES:
             raise InputError(self._why_unpaired(poses, len(paired)))
         seconds, truth = np.array([each[0] for each in paired]), np.array([each[2] for each in paired])

@@ -78,7 +78,7 @@ class Mapper:
 
     def _adjust(self, keyframe: Keyframe) -> None:
         window, seen = self._window, keyframe.seen
-        window.add_keyframe(keyframe.view.stamp, keyframe.map_from_camera, 0.0, seen, keyframe.inverse_distances)
+        window.add_keyframe(keyframe.view.stamp, keyframe.map_from_camera, seen, keyframe.inverse_distances)
         turn = float(rigid.angle(rigid.inverse(window.keyframes.poses[-2]) @ keyframe.map_from_camera))
         usual = {State.TRACKING: SCALE.tracked_drift, State.POSENET_ONLY: SCALE.posenet_drift}
         window.add_drift(math.hypot(usual.get(keyframe.state, SCALE.blind_drift), SCALE.turn_drift * turn))

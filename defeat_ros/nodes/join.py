@@ -13,7 +13,6 @@ from rclpy.node import Node
 from rclpy.time import Time
 
 from defeat_ros.data import Keypoints
-from defeat_ros.depth.estimator import DepthJob
 from defeat_ros.depth.maps import DepthMap
 from defeat_ros.messages import store
 from defeat_ros.messages.clouds import decode_keypoints
@@ -21,6 +20,7 @@ from defeat_ros.messages.images import decode_floats, decode_labels
 from defeat_ros.messages.store import Message
 from defeat_ros.nodes.inputs import Arrival
 from defeat_ros.nodes.transport import listen
+from defeat_ros.pipeline import Tracked
 
 _QUEUE = 60
 
@@ -48,11 +48,11 @@ class Join:
         node: Node,
         has_labels: bool,
         track: Callable[[Arrival, Keypoints], None],
-        fuse: Callable[[DepthJob, DepthMap], None],
+        fuse: Callable[[Tracked, DepthMap], None],
     ) -> None:
         names = ["image", "deviation", "labels"] if has_labels else ["image", "deviation"]
         self._frames = _ByStamp(2, lambda arrival, cloud: track(arrival, decode_keypoints(cloud)))
-        self._depths = _ByStamp(1 + len(names), lambda job, *images: fuse(job, _depth_map(*images)))
+        self._depths = _ByStamp(1 + len(names), lambda tracked, *images: fuse(tracked, _depth_map(*images)))
         listen(node, "stage/keypoints", store.CLOUD, functools.partial(self._frames.add_message, 1, store.CLOUD), 5)
         for prefix in ("depth", "relative_depth"):
             for index, name in enumerate(names, 1):
@@ -62,8 +62,8 @@ class Join:
     def add_image(self, arrival: Arrival) -> None:
         self._frames.add(0, store.stamp_of(store.deserialise(arrival.data, arrival.kind)), arrival)
 
-    def add_job(self, job: DepthJob) -> None:
-        self._depths.add(0, job.frame.stamp, job)
+    def add_tracked(self, tracked: Tracked) -> None:
+        self._depths.add(0, tracked.seen.frame.stamp, tracked)
 
 
 def _depth_map(image: Message, deviation: Message, labels: Message | None = None) -> DepthMap:

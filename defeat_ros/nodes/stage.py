@@ -1,5 +1,5 @@
-"""What a configured node does: the executor's thread receives, one worker tracks the newest frame, and another
-makes depth as often as the machine allows.
+"""What a configured node does. The executor's thread receives, and three workers each take the newest frame: one makes
+the pose, one keypoints and features, and one depth. None waits for a slower one.
 """
 
 from __future__ import annotations
@@ -12,10 +12,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from rclpy.node import Node
 
-from defeat_ros.data import STALE, Frame, Keypoints, Output, Result, is_stale
-from defeat_ros.depth.estimator import DepthJob
+from defeat_ros.data import Frame, Keypoints, Output, Result
 from defeat_ros.depth.maps import DepthMap
-from defeat_ros.errors import DefeatError, InputError, one_line
+from defeat_ros.errors import DefeatError, StaleFrame, one_line
 from defeat_ros.messages import store
 from defeat_ros.messages.diagnostics import HOW_TO_GET_METRES, OK, Health
 from defeat_ros.messages.outputs import STATIC_TF, TOPICS, Encoder
@@ -24,7 +23,7 @@ from defeat_ros.nodes.resets import Resets
 from defeat_ros.nodes.robot_input import RobotInput
 from defeat_ros.nodes.transport import LATCHED, advertise, every
 from defeat_ros.nodes.worker import Worker
-from defeat_ros.pipeline import Perception
+from defeat_ros.pipeline import Perception, Tracked
 from defeat_ros.sensors.robot import Robot
 from defeat_ros.settings import Settings
 
@@ -49,7 +48,7 @@ class _Job(NamedTuple):
 
 
 class _DepthWork(NamedTuple):
-    job: DepthJob
+    tracked: Tracked
     learnt: DepthMap | None
     """From another node."""
 
@@ -74,9 +73,10 @@ class Stage:
         self._diagnostics = advertise(node, "/diagnostics", store.DIAGNOSTICS)
         self._static_outlet = functools.cache(lambda: advertise(node, STATIC_TF, store.TF, LATCHED))
         self._tracker = Worker(self._process, self._on_failure)
+        self._describer = Worker(self._describe, self._on_failure)
         self._depth_maker = Worker(self._make_depth, self._on_failure)
+        self._workers = self._tracker, self._describer, self._depth_maker
         self._taken: int | None = None
-        self._latest: int | None = None
         self._stale, self._reported, self._moving = 0, "", False
 
         self._join = self._joined_inputs() if name == "odometry" else None
@@ -89,13 +89,13 @@ class Stage:
 
     def activate(self) -> None:
         self._taken = None
-        self._depth_maker.start()
-        self._tracker.start()
+        for worker in reversed(self._workers):
+            worker.start()
 
     def deactivate(self) -> None:
         """Nothing is published once this returns."""
-        self._tracker.stop()
-        self._depth_maker.stop()
+        for worker in self._workers:
+            worker.stop()
 
     def _joined_inputs(self) -> Join:
         from defeat_ros.nodes.join import Join
@@ -105,11 +105,11 @@ class Stage:
     def _post(self, arrival: Arrival, keypoints: Keypoints | None = None) -> None:
         self._tracker.mailbox.put(_Job(arrival, keypoints))
 
-    def _post_depth(self, job: DepthJob, learnt: DepthMap | None = None) -> None:
-        self._depth_maker.mailbox.put(_DepthWork(job, learnt))
+    def _post_depth(self, tracked: Tracked, learnt: DepthMap | None = None) -> None:
+        self._depth_maker.mailbox.put(_DepthWork(tracked, learnt))
 
     def _report(self) -> None:
-        if self._tracker.has_died or self._depth_maker.has_died:
+        if any(worker.has_died for worker in self._workers):
             raise DefeatError("a worker thread has died")
         waiting = self._camera.waiting if self._tracker.is_started else "the node is inactive"
         on_tf = Output.MOTION in self._outputs and self.settings.odometry.publish_tf
@@ -144,17 +144,18 @@ class Stage:
         ):
             self._health.dropped += 1
             job, frame = newer, self._decode(newer)
-        self._stale = self._stale + 1 if is_stale(frame.stamp, self._latest) else 0
-        if self._stale > _MOST_STALE:
-            raise InputError(STALE)
-        if self._stale:
-            self._health.dropped += 1
-            return
-        self._latest = frame.stamp
         if Output.MOTION in self._outputs and (reset := self._resets.take()):
             self._perception.reset()
             self._encode.origin = reset.origin
-        self._answer(job, frame)
+        try:
+            self._answer(job, frame)
+        except StaleFrame:
+            self._stale += 1
+            if self._stale > _MOST_STALE:
+                raise
+            self._health.dropped += 1
+        else:
+            self._stale = 0
 
     def _subscribed(self) -> set[str]:
         offered = self._outlets.keys() & self._encode.offered
@@ -167,15 +168,21 @@ class Stage:
         # Keypoints and depth owe their scale to the odometry. Once begun, a trajectory is not given up.
         self._moving |= Output.MOTION in self._outputs and bool(wanted & ~Output.FEATURES)
         wanted |= Output.MOTION if self._moving else Output.NONE
-        result, depth_job = self._perception.track(frame, wanted, job.keypoints)
+        tracked = self._perception.track(frame, wanted, job.keypoints)
+        result = Result(frame, motion=tracked.motion)
         self._publish(result, topics)
-        if depth_job:
-            (self._join.add_job if self._join else self._post_depth)(depth_job)
         self._health.record(result, time.monotonic() - job.arrival.monotonic)
+        if tracked.wanted & (Output.KEYPOINTS | Output.FEATURES):
+            self._describer.mailbox.put(tracked)
+        if Output.DEPTH in tracked.wanted:
+            (self._join.add_tracked if self._join else self._post_depth)(tracked)
+
+    def _describe(self, tracked: Tracked) -> None:
+        self._publish(self._perception.describe(tracked), self._subscribed())
 
     def _make_depth(self, work: _DepthWork) -> None:
         depth = self._perception.depth(*work)
-        self._publish(Result(work.job.frame, depth=depth), self._subscribed())
+        self._publish(Result(work.tracked.seen.frame, depth=depth), self._subscribed())
         self._health.record_depth(depth)
 
     def _publish(self, result: Result, topics: set[str]) -> None:

@@ -42,6 +42,7 @@ class _Scale(NamedTuple):
     has_source: bool
     """Whether the node had a source of metres, and so added the mount's offset to every pose of the trajectory."""
     is_known: bool
+    trajectory: int
 
 
 def _scales(bag: Bag, topic: str) -> dict[int, _Scale]:
@@ -53,9 +54,9 @@ def _scales(bag: Bag, topic: str) -> dict[int, _Scale]:
             trajectories.append({})
         trajectories[-1][stamp_of(odometry)] = has_velocity or bool(odometry.pose.covariance[0] < UNKNOWN_VARIANCE / 2)
     scales: dict[int, _Scale] = {}
-    for in_metres in trajectories:
+    for number, in_metres in enumerate(trajectories):
         known = list(itertools.accumulate(in_metres.values(), max))
-        scales |= {stamp: _Scale(known[-1], is_known) for stamp, is_known in zip(in_metres, known, strict=True)}
+        scales |= {stamp: _Scale(known[-1], is_known, number) for stamp, is_known in zip(in_metres, known, strict=True)}
     return scales
 
 
@@ -124,4 +125,4 @@ def _motion(odometry: Message, frame: Frame, tree: FrameTree, scale: _Scale) -> 
     )
     pose = start_from_odom @ decode_pose(odometry) @ base_from_camera
     twist_covariance = to_camera @ twist_covariance @ to_camera.T
-    return Motion(pose, pose_covariance, twist, twist_covariance, State.TRACKING, scale.is_known, "recorded")
+    return Motion(pose, pose_covariance, twist, twist_covariance, State.TRACKING, scale.is_known, "recorded", trajectory=scale.trajectory)
