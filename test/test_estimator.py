@@ -9,7 +9,7 @@ import pytest
 from defeat_ros.estimation.factors import DepthPrior, Distance, ScaleDrift, ScalePrior, StepPrior
 from defeat_ros.estimation.local_map import Matches, Prediction
 from defeat_ros.estimation.prior import Prior
-from defeat_ros.estimation.reprojection import Reprojection
+from defeat_ros.estimation.reprojection import Reprojection, isotropic
 from defeat_ros.estimation.reversal import undo_reversal
 from defeat_ros.estimation.scale import Readings
 from defeat_ros.estimation.solver import Problem, solve, without_landmarks
@@ -44,7 +44,12 @@ def scene(camera, frames=5, count=200):
     points = np.einsum("nij,nj->ni", camera_from_host, np.column_stack([bearings, inverse_distances])[landmarks])
     pixels = pixels_of(camera.lens, points[:, :3])
     kept = camera.contains(pixels)
-    columns = landmarks[kept], seen_in[kept], pixels[kept], np.full(kept.sum(), 0.5)
+    columns = (
+        landmarks[kept],
+        seen_in[kept],
+        pixels[kept],
+        isotropic(kept.sum(), 0.4) + np.array([[0.1, 0.08], [0.08, 0.1]]),
+    )
     factor = Reprojection(hosts, bearings, *columns, camera.least_cosine)
     return State(poses, rng.normal(0, 0.1, frames), camera.lens, inverse_distances), factor, host_pixels
 
@@ -171,9 +176,9 @@ class World:
         points = rigid.apply(rigid.inverse(self.poses[frame]), self.points[local.landmarks.ids])
         pixels = pixels_of(self.camera.lens, points) + self.rng.normal(0, 0.3, (len(points), 2))
         rows = np.flatnonzero(self.camera.contains(pixels) & (self.camera.fisheye | (points[:, 2] > 1)))
-        matches = Matches(rows, pixels[rows], np.full(len(rows), 0.3))
+        matches = Matches(rows, pixels[rows], isotropic(len(rows), 0.3))
         placed = local.place(matches, start, Prediction(start, np.inf, 4.0), [100, 30, 10, 4, 2, 2]).state
-        seen = Observations(local.landmarks.ids[rows], matches.pixels, matches.deviations)
+        seen = Observations(local.landmarks.ids[rows], matches.pixels, matches.covariances)
         assert self.window.add_keyframe(frame, placed.poses[-1], seen, placed.inverse_distances) == frame
         self.window.add_drift(0.01)
         self.window.adjust(2.0, 4.0)

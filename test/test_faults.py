@@ -161,7 +161,9 @@ def test_the_cloud_goes_on_after_a_stamp_far_behind(defeat, shots, tmp_path, cap
 def test_frames_that_are_stamped_together_give_no_wild_speed(perceive, shots):
     frames = [shot.frame for shot in shots[:10]]
     frames[6] = replace(frames[6], stamp=frames[7].stamp - 10**6)
-    late, burst, after = [each.motion for each in perceive(scale__camera_height=1.65).stream(frames, Output.MOTION)][6:9]
+    late, burst, after = [each.motion for each in perceive(scale__camera_height=1.65).stream(frames, Output.MOTION)][
+        6:9
+    ]
     assert abs(late.twist[2] - 8) < 2 * late.twist_covariance[2, 2] ** 0.5
     assert [burst.twist[2], after.twist[2]] == pytest.approx([8, 8], rel=0.05)
 

@@ -264,10 +264,15 @@ def test_a_live_pose_does_not_wait_for_the_mapper(metric, shots, monkeypatch):
 
 def test_a_fisheye_tracks_what_lies_behind_it(perceive):
     """It sees 215 degrees, and is rendered as five faces of a cube."""
-    lens, face = Camera(480, 480, 128.0, 128.0, 239.5, 239.5, fisheye=True), Camera(400, 400, 198.0, 198.0, 199.5, 199.5)
+    lens, face = (
+        Camera(480, 480, 128.0, 128.0, 239.5, 239.5, fisheye=True),
+        Camera(400, 400, 198.0, 198.0, 199.5, 199.5),
+    )
     scene, truth = worlds.room(np.random.default_rng(3), 25, 0.04, 1.0)
     bearings, frames = lens.bearings(pixel_grid(lens.size).reshape(-1, 2)), []
-    turns = [rigid.from_step(np.array([0, 0, 0, x, y, 0]) * np.pi / 2) for x, y in [(0, 0), (1, 0), (-1, 0), (0, 1), (0, -1)]]
+    turns = [
+        rigid.from_step(np.array([0, 0, 0, x, y, 0]) * np.pi / 2) for x, y in [(0, 0), (1, 0), (-1, 0), (0, 1), (0, -1)]
+    ]
     nearest = np.argmax([bearings @ turn[:3, 2] for turn in turns], 0)
     for index, pose in enumerate(truth):
         rgb = np.zeros((len(bearings), 3), np.uint8)

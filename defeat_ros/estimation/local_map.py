@@ -35,7 +35,7 @@ class Matches(NamedTuple):
 
     rows: np.ndarray
     pixels: np.ndarray
-    deviations: np.ndarray
+    covariances: np.ndarray
 
 
 class Expected(NamedTuple):
@@ -83,7 +83,7 @@ class LocalMap:
                 np.arange(count),
                 np.full(count, frame),
                 matches.pixels,
-                matches.deviations,
+                matches.covariances,
                 self.camera.least_cosine,
             ),
             DepthPrior(inverse_distances, self.deviations[rows]),

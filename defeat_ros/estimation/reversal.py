@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from defeat_ros.estimation.factors import DepthPrior
-from defeat_ros.estimation.reprojection import Reprojection
+from defeat_ros.estimation.reprojection import Reprojection, isotropic
 from defeat_ros.estimation.solver import Problem, Solution, solve
 from defeat_ros.estimation.state import State, pose_columns
 from defeat_ros.estimation.tables import KeyframeObservations, Landmarks, Observations
@@ -41,7 +41,7 @@ def undo_reversal(window: Window, seen: Observations, learnt: np.ndarray, width:
     fresh = Landmarks.at_learnt(
         seen.ids, keyframes.ids[-1], window.camera.bearings(seen.pixels), marks.tangents, priors
     )
-    earlier = replace(earlier, deviations=np.hypot(earlier.deviations, seen.deviations[shared]))
+    earlier = replace(earlier, covariances=earlier.covariances + seen.covariances[shared])
     pose = rigid.inverse(keyframes.poses[-1]) @ keyframes.poses[row]
     better = _opposite_solution(window, fresh[shared], earlier, pose, own[shared])
     if better is None:
@@ -60,7 +60,7 @@ def _earlier_view(window: Window, landmarks: Landmarks) -> KeyframeObservations 
     hosted = KeyframeObservations(
         landmarks.ids,
         pixels_of(window.camera.lens, landmarks.bearings),
-        np.full(len(landmarks), REVERSAL.host_deviation),
+        isotropic(len(landmarks), REVERSAL.host_deviation),
         landmarks.hosts,
     )
     views = window.observations[np.isin(window.observations.ids, landmarks.ids)] + hosted
@@ -81,7 +81,7 @@ def _opposite_solution(
     count, camera = len(seen), window.camera
     hosts, frames = np.zeros(count, int), np.ones(count, int)
     reprojection = Reprojection(
-        hosts, landmarks.bearings, np.arange(count), frames, seen.pixels, seen.deviations, camera.least_cosine
+        hosts, landmarks.bearings, np.arange(count), frames, seen.pixels, seen.covariances, camera.least_cosine
     )
     factors = reprojection, DepthPrior(landmarks.priors, landmarks.prior_deviations)
     problem = Problem(factors, pose_columns(np.array(1)), 1 / float(np.median(landmarks.priors)))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -36,16 +37,20 @@ class Problem:
 
 @dataclass(frozen=True)
 class Solution:
-    """`errors` and `information` are of the first factor, and from before the last step."""
+    """`residuals` and `information` are of the first factor, and from before the last step."""
 
     state: State
-    errors: np.ndarray
-    """(N,) standard deviations."""
+    residuals: np.ndarray
     information: np.ndarray
     """(M,) the inverse variance of each landmark."""
     cost: float
     hessian: np.ndarray
     """Of the free columns."""
+
+    @functools.cached_property
+    def errors(self) -> np.ndarray:
+        """(N,) standard deviations."""
+        return np.sqrt(np.einsum("nr,nr->n", self.residuals, self.residuals))
 
 
 def solve(problem: Problem, state: State, widths: Sequence[float]) -> Solution:
@@ -66,8 +71,7 @@ def solve(problem: Problem, state: State, widths: Sequence[float]) -> Solution:
         state = state.moved(step, np.maximum(inverse_distances + landmark_steps(equations, variances, free_step), 0))
     information = np.zeros(len(inverse_distances))
     add_landmark_terms(linear[0], weights[0], information, np.zeros_like(information))
-    errors = np.sqrt(np.einsum("nr,nr->n", linear[0].residuals, linear[0].residuals))
-    return Solution(state, errors, information, cost, hessian)
+    return Solution(state, linear[0].residuals, information, cost, hessian)
 
 
 def without_landmarks(factors: Sequence[Factor], state: State, width: float, prior: Prior) -> Prior:

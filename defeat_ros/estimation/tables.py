@@ -75,15 +75,15 @@ class Observations(Table):
 
     ids: np.ndarray
     pixels: np.ndarray
-    deviations: np.ndarray
-    """(N,) pixels."""
+    covariances: np.ndarray
+    """(N, 2, 2) of those pixels."""
 
     @classmethod
     def none(cls) -> Observations:
-        return cls(np.zeros(0, int), np.zeros((0, 2)), np.zeros(0))
+        return cls(np.zeros(0, int), np.zeros((0, 2)), np.zeros((0, 2, 2)))
 
     def in_keyframe(self, keyframe: int) -> KeyframeObservations:
-        return KeyframeObservations(self.ids, self.pixels, self.deviations, np.full(len(self), keyframe))
+        return KeyframeObservations(self.ids, self.pixels, self.covariances, np.full(len(self), keyframe))
 
 
 @dataclass(frozen=True)

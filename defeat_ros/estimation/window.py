@@ -166,7 +166,7 @@ class Window:
             landmarks.ids.searchsorted(seen.ids),
             self.keyframes.rows(seen.keyframes),
             seen.pixels,
-            seen.deviations,
+            seen.covariances,
             self.camera.least_cosine,
         )
         return [reprojection, DepthPrior(landmarks.priors, landmarks.prior_deviations)]

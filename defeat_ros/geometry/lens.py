@@ -72,8 +72,8 @@ def project(lens: np.ndarray, point: Vector) -> Projection:
 
 
 @inlined
-def by_intrinsics(lens: np.ndarray, point: Vector, axis: int) -> tuple[float, float, float, float, float, float]:
-    """The gradient of a point's pixel coordinate 0 or 1 by the `INTRINSICS`."""
+def by_intrinsics(lens: np.ndarray, point: Vector) -> tuple[tuple[float, ...], tuple[float, ...]]:
+    """The gradients of a point's two pixel coordinates by the `INTRINSICS`."""
     u, v, _, _ = project(lens, point)
     radius = max(math.sqrt(point[0] ** 2 + point[1] ** 2), 1e-9)
     if lens[_MODEL] == FISHEYE:
@@ -82,10 +82,11 @@ def by_intrinsics(lens: np.ndarray, point: Vector, axis: int) -> tuple[float, fl
     else:
         square = (radius / point[2]) ** 2
         gain = 1 / (point[2] * (1 + square * (lens[9] + square * (lens[10] + square * lens[11]))))
-    by_k1 = lens[axis] * point[axis] * gain * square
-    if axis == 0:
-        return (u - lens[2]) / lens[0], 0.0, 1.0, 0.0, by_k1, by_k1 * square
-    return 0.0, (v - lens[3]) / lens[1], 0.0, 1.0, by_k1, by_k1 * square
+    u_by_k1, v_by_k1 = lens[0] * point[0] * gain * square, lens[1] * point[1] * gain * square
+    return (
+        ((u - lens[2]) / lens[0], 0.0, 1.0, 0.0, u_by_k1, u_by_k1 * square),
+        (0.0, (v - lens[3]) / lens[1], 0.0, 1.0, v_by_k1, v_by_k1 * square),
+    )
 
 
 @inlined

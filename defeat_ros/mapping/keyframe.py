@@ -17,6 +17,8 @@ from defeat_ros.tracking.view import View
 @dataclass(frozen=True)
 class Keyframe:
     view: View
+    frames: int
+    """How many the map has had before this one."""
     state: State
     map_from_camera: np.ndarray
     scene_depth: float

@@ -49,6 +49,7 @@ class Mapper:
         )
         self._replenished: int | None = 0
         """How many tracks the latest new landmarks made up, as the next keyframe found. None until it has come."""
+        self._replenished_at = 0
 
     def __call__(self, keyframe: Keyframe) -> MapUpdate:
         with ONE_BLAS_THREAD:
@@ -74,7 +75,9 @@ class Mapper:
         tracks = len(keyframe.seen)
         self._replenished = tracks if self._replenished is None else self._replenished
         is_suspect = len(self._window.keyframes) < WINDOW.young or keyframe.width >= REVERSAL.suspect_width
-        return is_suspect or tracks < max(MAPPING.replenish_count, MAPPING.replenish_share * self._replenished)
+        is_long_ago = keyframe.frames - self._replenished_at >= MAPPING.replenish_frames
+        share = MAPPING.nearly_all if is_long_ago else MAPPING.replenish_share
+        return is_suspect or tracks < max(MAPPING.replenish_count, share * self._replenished)
 
     def _adjust(self, keyframe: Keyframe) -> None:
         window, seen = self._window, keyframe.seen
@@ -136,7 +139,11 @@ class Mapper:
         bearings, tangents = bearings_of(window.camera.lens, pixels)
         inverse_distances = keyframe.view.learnt_inverse_distances(bearings) / self._map_from_learnt
         window.add_landmarks(Landmarks.at_learnt(ids, window.keyframes.ids[-1], bearings, tangents, inverse_distances))
-        self.next_landmark, self._replenished = self.next_landmark + len(ids), None
+        self.next_landmark, self._replenished, self._replenished_at = (
+            self.next_landmark + len(ids),
+            None,
+            keyframe.frames,
+        )
         return ids
 
 

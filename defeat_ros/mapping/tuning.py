@@ -9,6 +9,9 @@ from dataclasses import dataclass
 class MappingTuning:
     replenish_share: float = 0.75
     """The networks start new landmarks once the tracks have fallen to this share of those that the last ones gave."""
+    replenish_frames: int = 3
+    """They do so too after this many frames, unless nearly all tracks are left."""
+    nearly_all: float = 0.97
     replenish_count: int = 250
     """Below this many tracks they do so at every keyframe."""
     most_learnt_change: float = 1.25

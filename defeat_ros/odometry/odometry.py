@@ -51,6 +51,7 @@ class Odometry:
     def __init__(self, first: Bundle, uses_tracks: bool, first_landmark: int, thread: Executor) -> None:
         view = first.view
         self._uses_tracks, self._velocity, self._previous = uses_tracks, Velocity(), first
+        self._frames = 0
         self._unwheeled: list[int] = []
         """The stamps of keyframes whose wheel odometry has not come yet."""
         if uses_tracks:
@@ -74,6 +75,7 @@ class Odometry:
         self.step = replace(self.step, sightings=self._new_sightings(update.new_tracks))
 
     def advance(self, bundle: Bundle) -> Step:
+        self._frames += 1
         now, previous = bundle.tick.seconds, self.step
         elapsed = now - self._previous.tick.seconds
         is_starved = previous.inliers < KEYFRAMES.starved_share * self._tracks_at_keyframe or not previous.inliers
@@ -182,7 +184,7 @@ class Odometry:
         keyframe = self._keyframe(bundle, step, self._tracker.given_up)
         if fix is None:
             return keyframe
-        seen = Observations(step.sightings.ids, fix.matches.pixels, fix.matches.deviations)
+        seen = Observations(step.sightings.ids, fix.matches.pixels, fix.matches.covariances)
         return replace(
             keyframe,
             seen=seen,
@@ -196,7 +198,14 @@ class Odometry:
         wheel_poses = {stamp: pose for stamp in stamps if (pose := bundle.wheel_pose(stamp)) is not None}
         self._unwheeled = [stamp for stamp in stamps if stamp not in wheel_poses]
         return Keyframe(
-            bundle.view, step.state, step.map_from_camera, step.scene_depth, bundle.sources, wheel_poses, given_up
+            bundle.view,
+            self._frames,
+            step.state,
+            step.map_from_camera,
+            step.scene_depth,
+            bundle.sources,
+            wheel_poses,
+            given_up,
         )
 
     def _take_in(self) -> Tracks:

@@ -125,4 +125,13 @@ def _motion(odometry: Message, frame: Frame, tree: FrameTree, scale: _Scale) -> 
     )
     pose = start_from_odom @ decode_pose(odometry) @ base_from_camera
     twist_covariance = to_camera @ twist_covariance @ to_camera.T
-    return Motion(pose, pose_covariance, twist, twist_covariance, State.TRACKING, scale.is_known, "recorded", trajectory=scale.trajectory)
+    return Motion(
+        pose,
+        pose_covariance,
+        twist,
+        twist_covariance,
+        State.TRACKING,
+        scale.is_known,
+        "recorded",
+        trajectory=scale.trajectory,
+    )

@@ -15,8 +15,8 @@ import numpy as np
 from defeat_ros.estimation.tables import Table
 from defeat_ros.geometry.images import sample
 from defeat_ros.runtime.compiled import compiled, inlined
-from defeat_ros.tracking.pyramid import Pyramid, is_sane, new_scratch, sample_patch, square_grid
-from defeat_ros.tracking.tuning import PATCHES
+from defeat_ros.tracking.pyramid import Pyramid, Warp, is_sane, new_scratch, sample_patch, square_grid
+from defeat_ros.tracking.tuning import PATCHES, PatchTuning
 
 RADIUS = 8.0
 """Pixels."""
@@ -46,15 +46,16 @@ class Patches(Table):
     inverse_hessians: np.ndarray
     """(M, 6, 6) float32."""
     sensitivities: np.ndarray
-    """Pixels by which noise as strong as the patch itself would move it."""
+    """(M, 2, 2) the covariance of its place under white noise as strong as the patch itself."""
 
 
 class Aligned(NamedTuple):
+    found: np.ndarray
     pixels: np.ndarray
     shapes: np.ndarray
     """(N, 2, 2) from offsets in the patch to offsets in the image."""
-    deviations: np.ndarray
-    """Pixels. Infinite where the patch was not found."""
+    covariances: np.ndarray
+    """(N, 2, 2) of the pixels."""
 
 
 def sharpness(pyramid: Pyramid, pixels: np.ndarray) -> np.ndarray:
@@ -79,7 +80,8 @@ def cut(pyramid: Pyramid, pixels: np.ndarray) -> Patches:
     jacobians -= (jacobians @ (values * _WEIGHTS)[..., None]) * values[:, None]
     weighted = jacobians * _WEIGHTS
     inverse_hessians = np.linalg.inv(weighted @ jacobians.transpose(0, 2, 1) + _DAMPING)
-    return Patches(templates, inverse_hessians, np.linalg.norm(inverse_hessians[:, 2::3] @ weighted, axis=(1, 2)))
+    shifts = inverse_hessians[:, 2::3] @ weighted
+    return Patches(templates, inverse_hessians, shifts @ shifts.transpose(0, 2, 1))
 
 
 @inlined
@@ -103,61 +105,71 @@ def _compare(patch: np.ndarray, templates: np.ndarray, row: int) -> tuple[np.flo
     return correlation, (xx, xy, x, yx, yy, y)
 
 
+@inlined
+def _composed(warp: Warp, step: np.ndarray) -> Warp:
+    """With the inverse of a small warp, to first order."""
+    xx, xy, x, yx, yy, y = warp
+    return (
+        xx - xx * step[0] - xy * step[3],
+        xy - xx * step[1] - xy * step[4],
+        x - xx * step[2] - xy * step[5],
+        yx - yx * step[0] - yy * step[3],
+        yy - yx * step[1] - yy * step[4],
+        y - yx * step[2] - yy * step[5],
+    )
+
+
+@inlined
+def _covariance(warp: Warp, sensitivities: np.ndarray, row: int, noise: float) -> tuple[float, float, float]:
+    """The xx, xy and yy of a patch's place in the image, where its mismatch has the variance `noise`."""
+    xx, xy, _, yx, yy, _ = warp
+    across, mixed, down = sensitivities[row, 0, 0], sensitivities[row, 0, 1], sensitivities[row, 1, 1]
+    return (
+        noise * (xx * xx * across + 2 * xx * xy * mixed + xy * xy * down),
+        noise * (xx * yx * across + (xx * yy + xy * yx) * mixed + xy * yy * down),
+        noise * (yx * yx * across + 2 * yx * yy * mixed + yy * yy * down),
+    )
+
+
 @compiled
 def _align(
-    pyramid: Pyramid,
-    templates: np.ndarray,
-    inverse_hessians: np.ndarray,
-    rows: np.ndarray,
-    pixels: np.ndarray,
-    shapes: np.ndarray,
-    correlations: np.ndarray,
+    pyramid: Pyramid, patches: tuple[np.ndarray, ...], rows: np.ndarray, tuning: PatchTuning, result: Aligned
 ) -> None:
+    templates, inverse_hessians, sensitivities = patches
+    found, pixels, shapes, covariances = result
     scratch, patch, step = new_scratch(_COUNT), np.empty(_COUNT, np.float32), np.empty(6, np.float32)
     for index, row in enumerate(rows):
         xx, xy, x = np.float32(shapes[index, 0, 0]), np.float32(shapes[index, 0, 1]), np.float32(pixels[index, 0])
         yx, yy, y = np.float32(shapes[index, 1, 0]), np.float32(shapes[index, 1, 1]), np.float32(pixels[index, 1])
+        warp, correlation = (xx, xy, x, yx, yy, y), _ZERO
         for count in range(_MOST_STEPS):
-            if not is_sane((xx, xy, x, yx, yy, y)):
+            if not is_sane(warp) or (count > 1 and correlation < _HOPELESS):
                 break
-            sample_patch(pyramid, 0, (xx, xy, x, yx, yy, y), _GRID, scratch, patch)
-            correlations[index], gradient = _compare(patch, templates, row)
+            sample_patch(pyramid, 0, warp, _GRID, scratch, patch)
+            correlation, gradient = _compare(patch, templates, row)
             for each in range(6):
                 total = _ZERO
                 for other in range(6):
                     total += inverse_hessians[row, each, other] * gradient[other]
                 step[each] = total
-            xx, xy, x = (
-                xx - xx * step[0] - xy * step[3],
-                xy - xx * step[1] - xy * step[4],
-                x - xx * step[2] - xy * step[5],
-            )
-            yx, yy, y = (
-                yx - yx * step[0] - yy * step[3],
-                yy - yx * step[1] - yy * step[4],
-                y - yx * step[2] - yy * step[5],
-            )
-            if step[2] * step[2] + step[5] * step[5] < _SETTLED * _SETTLED or (
-                count > 1 and correlations[index] < _HOPELESS
-            ):
+            warp = _composed(warp, step)
+            if step[2] * step[2] + step[5] * step[5] < _SETTLED * _SETTLED:
                 break
-        shapes[index, 0, 0], shapes[index, 0, 1], pixels[index, 0] = xx, xy, x
-        shapes[index, 1, 0], shapes[index, 1, 1], pixels[index, 1] = yx, yy, y
+
+        is_near = (warp[2] - x) ** 2 + (warp[5] - y) ** 2 < tuning.most_shift**2
+        is_whole = tuning.least_area < warp[0] * warp[4] - warp[1] * warp[3] < tuning.most_area
+        found[index] = is_near and is_whole and correlation > tuning.least_correlation
+        shapes[index, 0, 0], shapes[index, 0, 1], pixels[index, 0] = warp[:3]
+        shapes[index, 1, 0], shapes[index, 1, 1], pixels[index, 1] = warp[3:]
+        noise = 2 * max(1 - correlation, 0) * tuning.mismatch_gain**2
+        across, mixed, down = _covariance(warp, sensitivities, row, noise)
+        floor = tuning.least_deviation**2 + tuning.roundness * (across + down)
+        covariances[index, 0, 0], covariances[index, 1, 1] = across + floor, down + floor
+        covariances[index, 0, 1] = covariances[index, 1, 0] = mixed
 
 
 def align(pyramid: Pyramid, patches: Patches, rows: np.ndarray, starts: np.ndarray, shapes: np.ndarray) -> Aligned:
     """The `rows` of `patches`, each from a guess of its pixel and shape."""
-    pixels, shapes, correlations = starts.copy(), shapes.copy(), np.zeros(len(rows), np.float32)
-    _align(pyramid, patches.templates, patches.inverse_hessians, rows, pixels, shapes, correlations)
-    areas = shapes[:, 0, 0] * shapes[:, 1, 1] - shapes[:, 0, 1] * shapes[:, 1, 0]
-    shifts = pixels - starts
-    is_near = shifts[:, 0] ** 2 + shifts[:, 1] ** 2 < PATCHES.most_shift**2
-    found = (
-        is_near
-        & (correlations > PATCHES.least_correlation)
-        & (areas > PATCHES.least_area)
-        & (areas < PATCHES.most_area)
-    )
-    variances = 2 * np.maximum(1 - correlations, 0) * (PATCHES.mismatch_gain * patches.sensitivities[rows]) ** 2
-    deviations = np.minimum(np.sqrt(variances + PATCHES.least_deviation**2), PATCHES.most_deviation, dtype=float)
-    return Aligned(pixels, shapes, np.where(found, deviations, np.inf))
+    result = Aligned(np.empty(len(rows), bool), starts.copy(), shapes.copy(), np.empty((len(rows), 2, 2)))
+    _align(pyramid, (patches.templates, patches.inverse_hessians, patches.sensitivities), rows, PATCHES, result)
+    return result

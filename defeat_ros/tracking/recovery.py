@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 
 from defeat_ros.estimation.local_map import LocalMap, Matches, Prediction
+from defeat_ros.estimation.reprojection import isotropic
 from defeat_ros.estimation.solver import Solution
 from defeat_ros.geometry import rigid
 from defeat_ros.tracking.matching import mutual_neighbours, nearby_neighbours
@@ -28,7 +29,7 @@ def match_descriptors(view: View, rows: np.ndarray, descriptors: np.ndarray, exp
     if near <= max(RECOVERY.plenty, RECOVERY.nearby_share * len(ours)):
         ours, found = mutual_neighbours(descriptors, theirs, RECOVERY.least_cosine)
     order = np.argsort(ours)
-    return Matches(rows[ours[order]], keypoints[found[order]], np.full(len(ours), TRACKING.rough_deviation))
+    return Matches(rows[ours[order]], keypoints[found[order]], isotropic(len(ours), TRACKING.rough_deviation))
 
 
 def agrees(solution: Solution) -> np.ndarray:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from defeat_ros.estimation.local_map import Expected, Matches, Prediction
+from defeat_ros.estimation.reprojection import in_pixels, isotropic
 from defeat_ros.estimation.tuning import SOLVER
 from defeat_ros.tracking import patches
 from defeat_ros.tracking.flow import follow
@@ -17,7 +18,7 @@ from defeat_ros.tracking.tracks import TrackedMap, Tracks, inverse, product
 from defeat_ros.tracking.tuning import PATCHES, TRACKING
 from defeat_ros.tracking.view import View
 
-_NO_MATCHES = Matches(np.zeros(0, int), np.zeros((0, 2)), np.zeros(0))
+_NO_MATCHES = Matches(np.zeros(0, int), np.zeros((0, 2)), np.zeros((0, 2, 2)))
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,7 @@ class Tracker:
         found = correlations > TRACKING.scout_correlation
         if np.count_nonzero(found) < TRACKING.least_inliers:
             return None
-        matches = Matches(scouts[found], pixels[found], np.full(np.count_nonzero(found), TRACKING.rough_deviation))
+        matches = Matches(scouts[found], pixels[found], isotropic(np.count_nonzero(found), TRACKING.rough_deviation))
         miss = median(np.abs(matches.pixels - expected.pixels[matches.rows]).sum(1))
         widths = [width for width in TRACKING.rough_widths[:-1] if width < max(3 * miss, TRACKING.rough_tolerance + 1)]
         rough = local.place(matches, prediction.map_from_camera, prediction, widths)
@@ -136,10 +137,10 @@ class Tracker:
         sought = np.flatnonzero((self._tracks.missed <= TRACKING.patience) & view.sees(expected.pixels, patches.RADIUS))
         aligned = self._search(view, expected, sought, is_matched[sought])
 
-        kept = np.flatnonzero(np.isfinite(aligned.deviations) & view.sees(aligned.pixels, patches.RADIUS - 1))
+        kept = np.flatnonzero(aligned.found & view.sees(aligned.pixels, patches.RADIUS - 1))
         if len(kept) < TRACKING.least_inliers:
             return None
-        matches = Matches(sought[kept], aligned.pixels.take(kept, 0), aligned.deviations[kept])
+        matches = Matches(sought[kept], aligned.pixels.take(kept, 0), aligned.covariances.take(kept, 0))
         solution = local.place(matches, rough, prediction, TRACKING.fine_widths)
         width = min(max(TRACKING.median_widths * median(solution.errors), TRACKING.least_width), TRACKING.most_width)
         good = np.flatnonzero(solution.errors < SOLVER.outlier_widths * width)
@@ -155,7 +156,7 @@ class Tracker:
             slants=product(inverse(expected.slopes.take(matches.rows, 0)), shapes),
             inverse_distances=solution.state.inverse_distances[good],
             points=expected.points.take(matches.rows, 0),
-            error=median(solution.errors[good] * matches.deviations),
+            error=median(in_pixels(solution.residuals.take(good, 0), matches.covariances)),
             width=width,
             sought=sought,
             is_convincing=self._is_convincing(matches.rows, sought, solution.state.poses[-1], prediction),
@@ -169,19 +170,19 @@ class Tracker:
         starts = self._flow(view, rows, guesses, shapes, np.minimum(levels, TRACKING.most_level))[0]
         aligned = patches.align(view.pyramid, self.map.patches, rows, starts, shapes)
 
-        again = np.flatnonzero(np.isinf(aligned.deviations) & self._followable()[rows] & ~is_matched)
+        again = np.flatnonzero(~aligned.found & self._followable()[rows] & ~is_matched)
         levels = np.where(
             levels[again] < TRACKING.retry_level, TRACKING.retry_level, levels[again].clip(max=TRACKING.most_level) - 1
         )
         starts = self._flow(view, rows[again], guesses[again], shapes[again], levels)[0]
         second = patches.align(view.pyramid, self.map.patches, rows[again], starts, shapes[again])
-        aligned.pixels[again], aligned.shapes[again], aligned.deviations[again] = second
+        for column, retried in zip(aligned, second, strict=True):
+            column[again] = retried
 
-        failed = np.isinf(aligned.deviations)
-        if len(rows) - np.count_nonzero(failed) < TRACKING.plenty_of_patches:
-            bare = failed & is_matched
-            aligned.pixels[bare], aligned.shapes[bare] = guesses[bare], shapes[bare]
-            aligned.deviations[bare] = PATCHES.most_deviation
+        if np.count_nonzero(aligned.found) < TRACKING.plenty_of_patches:
+            bare = is_matched & ~aligned.found
+            aligned.found[bare], aligned.pixels[bare], aligned.shapes[bare] = True, guesses[bare], shapes[bare]
+            aligned.covariances[bare] = isotropic(1, PATCHES.keypoint_deviation)
         return aligned
 
     def _is_convincing(self, found: np.ndarray, sought: np.ndarray, pose: np.ndarray, prediction: Prediction) -> bool:

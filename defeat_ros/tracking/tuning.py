@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 
-@dataclass(frozen=True)
-class PatchTuning:
+class PatchTuning(NamedTuple):
+    """A tuple, since a kernel takes it."""
+
     blur: float = 1.2
     """Pixels. It keeps the patches' sparse samples from aliasing."""
     least_correlation: float = 0.8
@@ -17,10 +19,12 @@ class PatchTuning:
     """Of a warped patch, over that of its first view."""
     least_deviation: float = 0.25
     """Pixels, of a patch that fits perfectly."""
-    mismatch_gain: float = 5.0
+    mismatch_gain: float = 4.5
     """A patch's mismatch is no white noise, and moves it this many times as far as that would."""
-    most_deviation: float = 3.0
-    """Pixels. It is also that of a keypoint whose patch does not align."""
+    roundness: float = 0.25
+    """The share of the variance along an edge that counts across it too."""
+    keypoint_deviation: float = 3.0
+    """Pixels, of a keypoint whose patch does not align."""
     least_sharpness: float = 0.4
     """Grey levels a pixel, in a patch's weakest direction. Keypoints on bare walls have less, and give no tracks."""
 
