@@ -68,6 +68,7 @@ setup(
         ],
         "dev": [
             "ruff>=0.17,<0.18",
+            "import-linter>=2.5",
             "mypy>=2.5,<2.6",
             "colcon-core",
             "colcon-bash",

@@ -22,8 +22,8 @@ from defeat_ros.inference.defeat import Heads
 from defeat_ros.inference.observation import Needs, Observation, Observer, timed
 from defeat_ros.networks.keypoint_net import KeypointNet
 from defeat_ros.networks.model import Model, load_keypoint_net, load_model
+from defeat_ros.odometry.bundle import Bundle
 from defeat_ros.odometry.ego_motion import EgoMotion, locate
-from defeat_ros.odometry.odometry import Bundle
 from defeat_ros.odometry.step import Anchor
 from defeat_ros.odometry.trajectory import with_focal_error
 from defeat_ros.runtime.devices import create_runtime

@@ -15,10 +15,10 @@ import torch
 from torch import nn
 from torch.backends import cuda, cudnn
 
-from defeat_ros.runtime import devices as runtime
 from defeat_ros.cli import bench
 from defeat_ros.cli.main import main
 from defeat_ros.errors import SettingsError
+from defeat_ros.runtime import devices as runtime
 from defeat_ros.runtime.cuda import CudaRuntime
 from defeat_ros.runtime.cuda_flags import tuned_convolutions, without_tf32
 

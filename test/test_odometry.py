@@ -15,11 +15,11 @@ from defeat_ros.geometry.camera import Camera, homogeneous, pixel_grid, ray_grid
 from defeat_ros.geometry.images import sample
 from defeat_ros.inference.observation import Observation
 from defeat_ros.mapping.mapper import Mapper
-from defeat_ros.tools.rendering import sensor, worlds
 from defeat_ros.messages.outputs import Encoder
 from defeat_ros.messages.poses import decode_link, decode_pose
 from defeat_ros.sensors.frame_tree import Link
 from defeat_ros.sensors.robot import Robot
+from defeat_ros.tools.rendering import sensor, worlds
 from defeat_ros.tools.rendering.drive import Drive
 from defeat_ros.tracking.matching import nearby_neighbours
 from defeat_ros.views.pictures import pack

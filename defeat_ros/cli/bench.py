@@ -19,8 +19,8 @@ from defeat_ros.evaluation.table import Columns, table
 from defeat_ros.exports.output import SETTINGS_FILE, begin_output, output_folder
 from defeat_ros.geometry.camera import Size
 from defeat_ros.geometry.images import check_size, resize, size_within
-from defeat_ros.runtime.devices import create_runtime
 from defeat_ros.runtime.base import Runtime
+from defeat_ros.runtime.devices import create_runtime
 from defeat_ros.runtime.process import tune_process
 from defeat_ros.settings import CameraSettings, Settings
 from defeat_ros.tools.benchmark.baselines import time_defeat, time_depth, time_disk

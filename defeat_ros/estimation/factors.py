@@ -119,7 +119,7 @@ class ScaleDrift:
 
 
 def _steps_between(state: State, frames: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The (N, 3) vectors from one camera to another, their (N, 3, 6) Jacobians by both translations, and the columns."""
+    """The (N, 3) vectors between two cameras, their (N, 3, 6) Jacobians by both translations, and the columns."""
     poses = state.poses[frames, :3]
     jacobians = np.concatenate([-poses[:, 0, :, :3], poses[:, 1, :, :3]], 2)
     return poses[:, 1, :, 3] - poses[:, 0, :, 3], jacobians, pose_columns(frames)[..., :3].reshape(-1, 6)

@@ -1,4 +1,4 @@
-"""The factor of vision: a landmark lies on the bearing of a pixel of its host, and was seen at a pixel of another frame."""
+"""The factor of vision: a landmark lies on the bearing of a pixel of its host, and another frame saw it at a pixel."""
 
 from __future__ import annotations
 
@@ -8,9 +8,9 @@ import numpy as np
 
 from defeat_ros.estimation.factors import Linearisation
 from defeat_ros.estimation.state import FRAME, POSE, State
-from defeat_ros.runtime.compiled import compiled, inlined
 from defeat_ros.geometry.lens import INTRINSICS, bearings_of, by_intrinsics, project, pseudo_inverse
 from defeat_ros.geometry.vectors import Vector, cross, dot, plus, position, rotated, row, times, unrotated
+from defeat_ros.runtime.compiled import compiled, inlined
 
 _OUT_OF_SIGHT = 1e3
 """The residual of a landmark that the lens cannot see."""

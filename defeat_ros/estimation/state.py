@@ -35,7 +35,7 @@ class State(NamedTuple):
 
     def moved(self, step: np.ndarray, inverse_distances: np.ndarray) -> State:
         poses, lens, frames = self.poses.copy(), self.lens.copy(), step[INTRINSICS:].reshape(-1, FRAME)
-        for index in frames[:, :POSE].any(1).nonzero()[0]:
+        for index in np.flatnonzero(frames[:, :POSE].any(1)):
             poses[index] = poses[index] @ rigid.from_step(frames[index, :POSE])
         lens[:INTRINSICS] += step[:INTRINSICS]
         return State(poses, self.log_scales + frames[:, POSE], lens, inverse_distances)
@@ -43,7 +43,7 @@ class State(NamedTuple):
     def step_from(self, origin: State) -> np.ndarray:
         """The step that moves `origin`, which has the same frames, to this state."""
         frames = np.zeros((len(self.poses), FRAME))
-        for index in (self.poses != origin.poses).any((1, 2)).nonzero()[0]:
+        for index in np.flatnonzero((self.poses != origin.poses).any((1, 2))):
             frames[index, :POSE] = rigid.to_step(rigid.inverse(origin.poses[index]) @ self.poses[index])
         frames[:, POSE] = self.log_scales - origin.log_scales
         return np.concatenate([(self.lens - origin.lens)[:INTRINSICS], frames.ravel()])

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import logging
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
@@ -190,12 +189,12 @@ class Scorer:
 
     def _score_trajectory(self, poses: TruePoses, metric: bool) -> None:
         scores, trajectories = self._scores, defaultdict[int, list[tuple[float, Motion, np.ndarray]]](list)
-        for seconds, motion, pose in self._motions:
+        for time, motion, pose in self._motions:
             if pose is not None:
                 frames = trajectories[motion.trajectory]
-                while frames and frames[-1][0] >= seconds:  # That frame's stamp was ahead of its time.
+                while frames and frames[-1][0] >= time:  # That frame's stamp was ahead of its time.
                     frames.pop()
-                frames.append((seconds, motion, pose))
+                frames.append((time, motion, pose))
         paired = max(trajectories.values(), key=len, default=[])
         part = {"longest_of_trajectories": len(trajectories)} if len(trajectories) > 1 else {}
         if len(paired) < _LEAST_POSES:

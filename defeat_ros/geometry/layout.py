@@ -83,7 +83,7 @@ class Layout:
 
     def shows_the_same(self, other: Layout) -> bool:
         is_alike = (self.small_size, self.turns) == (other.small_size, other.turns)
-        return self is other or is_alike and self.working_camera.has_view_of(other.working_camera)
+        return self is other or (is_alike and self.working_camera.has_view_of(other.working_camera))
 
     def rectified(self, rgb: np.ndarray, size: Size) -> np.ndarray:
         resized = resize(rgb, size)

@@ -1,6 +1,6 @@
 """The lens models and their Jacobians: pinhole, Brown-Conrady with a rational term, and Kannala-Brandt.
 
-A *lens* is an array: fx, fy, cx, cy, OpenCV's eight distortion coefficients (a fisheye's four, then zeros), and the model.
+A *lens* is an array: fx, fy, cx, cy, OpenCV's eight coefficients (a fisheye's four, then zeros), and the model.
 A *bearing* is a direction of unit length in the optical frame. A fisheye's may point behind the camera.
 """
 
@@ -11,8 +11,8 @@ import math
 import numpy as np
 
 from defeat_ros.geometry.camera import BROWN_CONRADY, FISHEYE
-from defeat_ros.runtime.compiled import compiled, inlined
 from defeat_ros.geometry.vectors import Vector, dot, plus, row, times, unit
+from defeat_ros.runtime.compiled import compiled, inlined
 
 INTRINSICS = 6
 """How many of a lens's first numbers can be estimated: fx, fy, cx, cy, k1 and k2."""
@@ -134,7 +134,7 @@ def _project_all(lens: np.ndarray, points: np.ndarray, pixels: np.ndarray) -> No
 
 
 def bearings_of(lens: np.ndarray, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The (N, 3) bearings of (N, 2) pixels, NaN where the model has none; and their (N, 2, 3) change with each pixel."""
+    """The (N, 3) bearings of (N, 2) pixels, NaN where there is none; and their (N, 2, 3) change with each pixel."""
     bearings, tangents = np.empty((len(pixels), 3)), np.empty((len(pixels), 2, 3))
     _unproject(lens, np.array(pixels, np.float64, order="C"), bearings, tangents)
     return bearings, tangents

@@ -13,8 +13,8 @@ from defeat_ros.errors import FrameError
 from defeat_ros.geometry.camera import Size, rescale_pixels
 from defeat_ros.geometry.images import check_rgb, resize, size_of, size_within
 from defeat_ros.networks.keypoint_net import SIDE_MULTIPLE, KeypointNet, most_peaks, strongest_peaks
-from defeat_ros.runtime.devices import create_runtime
 from defeat_ros.runtime.base import Runtime, to_network_input
+from defeat_ros.runtime.devices import create_runtime
 
 
 class Detection(nn.Module):

@@ -80,9 +80,8 @@ class Observation:
         self._lock = threading.Lock()
         with timed(self.seconds, "prepare"):
             # The networks may run after the caller has taken the image's memory back.
-            self.working = (
-                frame.rgb.copy() if frame.size == layout.working_size else resize(frame.rgb, layout.working_size).copy()
-            )
+            working = resize(frame.rgb, layout.working_size)
+            self.working = working.copy() if working is frame.rgb else working
 
     @functools.cached_property
     def is_blank(self) -> bool:

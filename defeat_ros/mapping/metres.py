@@ -28,7 +28,7 @@ class ScaleReader:
     def __call__(
         self, keyframe: Keyframe, window: Keyframes, map_from_learnt: float, disagreement: float
     ) -> Iterator[Readings]:
-        """`window` ends with `keyframe`. `disagreement` is that of the learnt depth with the landmarks, if it was seen."""
+        """`window` ends with `keyframe`. `disagreement` is that of the learnt depth, or infinite without it."""
         sources = keyframe.sources
         if sources.wheels:
             yield from self._from_wheels(keyframe, window)

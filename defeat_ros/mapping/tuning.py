@@ -23,7 +23,7 @@ class MappingTuning:
     the scale. A metric model may leave twice as much.
     """
     learnt_deviation: float = 1.5
-    """Relative, of the scale as the learnt depth reads it. Its errors last for many keyframes, so each counts little."""
+    """Relative, of the scale by the learnt depth. Its errors last for many keyframes, so each counts little."""
     model_deviation: float = 0.15
     """The same for a metric model."""
     ground_deviation: float = 0.02

@@ -1,4 +1,4 @@
-"""The whole odometry behind one call: it begins maps and trajectories where the timeline and the camera ask for them."""
+"""The whole odometry behind one call: it begins maps and trajectories as the timeline and the camera ask."""
 
 from __future__ import annotations
 
@@ -13,7 +13,8 @@ from defeat_ros.errors import FrameError, NetworkError
 from defeat_ros.estimation.tuning import WINDOW
 from defeat_ros.geometry import rigid
 from defeat_ros.geometry.camera import Size, rescale_pixels
-from defeat_ros.odometry.odometry import Bundle, Odometry
+from defeat_ros.odometry.bundle import Bundle
+from defeat_ros.odometry.odometry import Odometry
 from defeat_ros.odometry.step import Anchor
 from defeat_ros.odometry.trajectory import Trajectory
 from defeat_ros.odometry.tuning import MOTION

@@ -60,6 +60,11 @@ class Step:
     reprojection_error: float = float("nan")
     """The median over the inliers, in radians."""
 
+    @classmethod
+    def first(cls, camera: Camera, scene_depth: float) -> Step:
+        """A map begins at this frame, in the unit of its learnt depth."""
+        return cls(State.STARTING, camera, np.eye(4), np.eye(4), np.zeros((6, 6)), scene_depth, 1.0, drifts=False)
+
     def landmarks_in_front(self) -> InFront:
         bearings = self.camera.bearings(self.sightings.pixels)
         front = bearings[:, 2] > _LEAST_FORWARD

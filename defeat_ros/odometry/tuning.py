@@ -32,14 +32,14 @@ class KeyframeTuning:
     starved_share: float = 0.5
     """If they fall to this share while the mapper is at work, the next frame waits for it."""
     least_tracks: int = 45
-    least_keypoints: int = 30
-    """A frame without tracks and with fewer keypoints has nothing to start landmarks on."""
     posenet_turn: float = 0.2
     """Radians that make a keyframe where PoseNet is the only method."""
     delay: float = 0.085
     """Seconds of the camera's time after which the mapper's work on a keyframe is taken in."""
-    immediate: int = 3
-    """For so many keyframes after a map's first, the frame waits for that work. It gives the first depths and metres."""
+    immediate: int = 4
+    """For a map's first keyframes, so many, the frame waits for that work. It gives the first depths and metres."""
+    late_wheels: int = 8
+    """Keyframes for which their wheel odometry is still asked for."""
 
 
 @dataclass(frozen=True)

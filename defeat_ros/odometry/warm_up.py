@@ -11,7 +11,8 @@ import numpy as np
 
 from defeat_ros.data import Keypoints
 from defeat_ros.geometry.camera import Camera, pixel_grid
-from defeat_ros.odometry.odometry import Bundle, Odometry
+from defeat_ros.odometry.bundle import Bundle
+from defeat_ros.odometry.odometry import Odometry
 from defeat_ros.runtime.compiled import is_first_start
 from defeat_ros.sensors.sources import ScaleSources
 from defeat_ros.sensors.timeline import Tick
@@ -28,7 +29,7 @@ class _Wall:
     """The networks' answers for a wall at distance 1."""
 
     def __init__(self, shift: int) -> None:
-        self._pixels = pixel_grid(_CAMERA.size)[15:-15:12, 15:-15:12].reshape(-1, 2) - np.float32([shift, 0])
+        self._pixels = pixel_grid(_CAMERA.size)[15:-15:12, 15:-15:12].reshape(-1, 2) - np.array([shift, 0], np.float32)
 
     def keypoints(self) -> Keypoints:
         count = len(self._pixels)

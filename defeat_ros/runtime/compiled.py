@@ -6,7 +6,7 @@ import functools
 import zlib
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numba
 
@@ -14,7 +14,11 @@ from defeat_ros.runtime.files import cache_home
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_OPTIONS = {"error_model": "numpy", "fastmath": {"contract", "reassoc", "arcp", "nsz"}}
+_OPTIONS: dict[str, Any] = {
+    "error_model": "numpy",
+    "fastmath": {"contract", "reassoc", "arcp", "nsz"},
+    "no_cfunc_wrapper": True,
+}
 """Sums may be reordered, which lets them use vector instructions. NaN and infinity keep their meaning."""
 
 
@@ -33,17 +37,19 @@ def is_first_start() -> bool:
 
 def compiled(function: Function) -> Function:
     """A kernel that Python calls. It runs without the interpreter's lock, and its machine code is kept on disk."""
-    kernel = numba.njit(nogil=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
-    users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(_cache_folder())
+    kernel = numba.njit(nogil=True, **_OPTIONS)(function)
+    config: Any = numba.config
+    users_folder, config.CACHE_DIR = config.CACHE_DIR, str(_cache_folder())
     try:
         kernel.enable_caching()
     except RuntimeError:  # No folder can be written to, which costs only time.
         pass
     finally:
-        numba.config.CACHE_DIR = users_folder
-    return kernel
+        config.CACHE_DIR = users_folder
+    return cast(Function, kernel)
 
 
 def inlined(function: Function) -> Function:
     """A part of kernels, which only they can call."""
-    return numba.njit(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+    options: dict[str, Any] = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True}
+    return cast(Function, numba.njit(**options)(function))

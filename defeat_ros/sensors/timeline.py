@@ -13,7 +13,7 @@ from defeat_ros.errors import StaleFrame
 LONGEST_GAP = 3.0
 """Seconds without a frame, after which the camera may be anywhere."""
 _OVERTAKEN = 0.5
-"""Seconds behind the latest frame up to which a frame is stale. A longer step back is a restart, as of a looping bag."""
+"""Seconds behind the latest frame up to which a frame is stale. A longer step is a restart, as of a looping bag."""
 _BURST = 0.25
 """The share of the mean interval below which two frames were not taken as they are stamped, but delivered together."""
 _SHORTEST = 0.004

@@ -161,7 +161,7 @@ def _align(
         found[index] = is_near and is_whole and correlation > tuning.least_correlation
         shapes[index, 0, 0], shapes[index, 0, 1], pixels[index, 0] = warp[:3]
         shapes[index, 1, 0], shapes[index, 1, 1], pixels[index, 1] = warp[3:]
-        noise = 2 * max(1 - correlation, 0) * tuning.mismatch_gain**2
+        noise = 2 * max(1 - float(correlation), 0.0) * tuning.mismatch_gain**2
         across, mixed, down = _covariance(warp, sensitivities, row, noise)
         floor = tuning.least_deviation**2 + tuning.roundness * (across + down)
         covariances[index, 0, 0], covariances[index, 1, 1] = across + floor, down + floor

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from typing import NamedTuple
 
 import cv2
@@ -40,7 +41,7 @@ class Pyramid(NamedTuple):
         images = [pyramid.image(level) for level in range(len(levels))]
         cv2.sepFilter2D(grey, cv2.CV_32F, _BLUR, _BLUR, images[0])
         images[1][:] = images[0][::2, ::2]
-        for larger, smaller in zip(images[1:], images[2:], strict=False):
+        for larger, smaller in itertools.pairwise(images[1:]):
             cv2.pyrDown(larger, smaller)
         return pyramid
 
@@ -56,7 +57,7 @@ def square_grid(side: int, spacing: float) -> np.ndarray:
 
 
 @inlined
-def is_sane(warp: Warp) -> bool:
+def is_sane(warp: Warp) -> np.bool_:
     """Only such a warp may be sampled: a NaN would pass the bounds of the image."""
     return abs(warp[0]) + abs(warp[1]) + abs(warp[2]) + abs(warp[3]) + abs(warp[4]) + abs(warp[5]) < _FARTHEST
 
@@ -70,7 +71,7 @@ def new_scratch(count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 def sample_patch(
     pyramid: Pyramid, level: int, warp: Warp, grid: np.ndarray, scratch: tuple[np.ndarray, ...], patch: np.ndarray
 ) -> None:
-    """Bilinear values at the warped `grid`; edges repeat. The first loop is apart so that it uses vector instructions."""
+    """Bilinear values at the warped `grid`; edges repeat. The first loop stands apart to use vector instructions."""
     values, (indices, across, down) = pyramid.values, scratch
     start, width = np.int32(pyramid.levels[level, 0]), np.int32(pyramid.levels[level, 1])
     right, bottom = np.float32(width) - _EDGE, np.float32(pyramid.levels[level, 2]) - _EDGE

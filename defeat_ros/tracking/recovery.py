@@ -38,7 +38,7 @@ def agrees(solution: Solution) -> np.ndarray:
 
 def is_young(local_map: LocalMap, rows: np.ndarray) -> bool:
     known = local_map.deviations[rows] < TRACKING.known * local_map.landmarks.inverse_distances[rows]
-    return np.count_nonzero(known) < TRACKING.young_share * len(rows)
+    return bool(np.count_nonzero(known) < TRACKING.young_share * len(rows))
 
 
 def best_placement(

@@ -49,12 +49,12 @@ class Fix:
 
 
 class Tracker:
-    """`follow` and `recover` change nothing. `accept` ends a frame."""
+    """`follow` and `recover` change nothing. `accept` or `miss` ends a frame."""
 
     def __init__(self, tracked_map: TrackedMap, tracks: Tracks, first: View) -> None:
         self.map, self._tracks = tracked_map, tracks
         self._pyramids: dict[int, Pyramid] = {first.stamp: first.pyramid}
-        """By stamp, of the frames from which flow can follow a landmark."""
+        """By stamp, of the frames from which flow can follow a landmark: the last accepted, and a keyframe."""
 
     @property
     def given_up(self) -> np.ndarray:
@@ -65,7 +65,8 @@ class Tracker:
         """`new` are the landmarks that start in `keyframe`."""
         tracks = self._tracks + new
         self.map, self._tracks = tracked_map, tracks[tracks.ids.searchsorted(tracked_map.local.landmarks.ids)]
-        self._pyramids[keyframe.stamp] = keyframe.pyramid
+        accepted = next(iter(self._pyramids))
+        self._pyramids = {accepted: self._pyramids[accepted], keyframe.stamp: keyframe.pyramid}
 
     def follow(self, view: View, prediction: Prediction) -> Fix | None:
         """With no network: a few landmarks are followed by optical flow, and their pose tells where the others are."""
@@ -74,10 +75,10 @@ class Tracker:
         scouts = candidates[:: len(candidates) // TRACKING.scouts + 1]
         levels = np.full(len(scouts), len(view.pyramid.levels))
         pixels, correlations = self._flow(view, scouts, expected.pixels[scouts], self._shapes(expected, scouts), levels)
-        found = correlations > TRACKING.scout_correlation
-        if np.count_nonzero(found) < TRACKING.least_inliers:
+        found = np.flatnonzero(correlations > TRACKING.scout_correlation)
+        if len(found) < TRACKING.least_inliers:
             return None
-        matches = Matches(scouts[found], pixels[found], isotropic(np.count_nonzero(found), TRACKING.rough_deviation))
+        matches = Matches(scouts[found], pixels[found], isotropic(len(found), TRACKING.rough_deviation))
         miss = median(np.abs(matches.pixels - expected.pixels[matches.rows]).sum(1))
         widths = [width for width in TRACKING.rough_widths[:-1] if width < max(3 * miss, TRACKING.rough_tolerance + 1)]
         rough = local.place(matches, prediction.map_from_camera, prediction, widths)
@@ -98,13 +99,16 @@ class Tracker:
                 )
         return self._refine(view, prediction.map_from_camera if posenet is None else posenet, prediction, _NO_MATCHES)
 
-    def accept(self, view: View, fix: Fix | None, elapsed: float) -> None:
-        if fix is not None:
-            tracks, rows = self._tracks, fix.matches.rows
-            tracks.missed[fix.sought] += elapsed
-            tracks.stamps[rows], tracks.pixels[rows], tracks.missed[rows] = view.stamp, fix.matches.pixels, 0
-            tracks.shapes[rows], tracks.slants[rows] = fix.shapes, fix.slants
-            self._pyramids = {view.stamp: view.pyramid}
+    def accept(self, view: View, fix: Fix, elapsed: float) -> None:
+        tracks, rows = self._tracks, fix.matches.rows
+        tracks.missed[fix.sought] += elapsed
+        tracks.stamps[rows], tracks.pixels[rows], tracks.missed[rows] = view.stamp, fix.matches.pixels, 0
+        tracks.shapes[rows], tracks.slants[rows] = fix.shapes, fix.slants
+        self._pyramids = {view.stamp: view.pyramid}
+
+    def miss(self, view: View, map_from_camera: np.ndarray, elapsed: float) -> None:
+        """None was found of the landmarks that this guess of the pose puts in sight."""
+        self._tracks.missed[view.sees(self.map.local.expected(map_from_camera).pixels, patches.RADIUS)] += elapsed
 
     def _followable(self) -> np.ndarray:
         stamps = list(self._pyramids)

@@ -85,6 +85,8 @@ class RecoveryTuning:
     clearly_more: float = 1.1
     """The ratio of inliers at which it does."""
     ransac_draws: int = 200
+    preference: float = 0.9
+    """A pose from descriptors is taken before that from flow, unless it has under this share of its inliers."""
 
 
 @dataclass(frozen=True)
@@ -93,6 +95,8 @@ class SeedTuning:
     """The image is cut into this many, and a landmark starts only in an empty one. Scarce texture takes the later."""
     enough: int = 550
     """Landmarks in a keyframe."""
+    least_keypoints: int = 30
+    """A frame with fewer has nothing to start a map on."""
 
 
 PATCHES, TRACKING, RECOVERY, SEEDS = PatchTuning(), TrackingTuning(), RecoveryTuning(), SeedTuning()

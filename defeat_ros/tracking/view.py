@@ -11,6 +11,7 @@ from defeat_ros.data import Keypoints
 from defeat_ros.geometry.camera import Camera, Size, rescale_pixels
 from defeat_ros.geometry.images import sample, size_of
 from defeat_ros.tracking.pyramid import Pyramid
+from defeat_ros.tracking.tuning import SEEDS
 
 _LEAST_FORWARD = 0.3
 """A bearing that is farther from the optical axis than this cosine gets the learnt depth of one that is not."""
@@ -43,6 +44,9 @@ class View:
         """Their (N, 2) pixels, strongest first, and their descriptors."""
         keypoints = self.networks.keypoints()
         return rescale_pixels(keypoints.xy, self.input_size, self.camera.size).astype(float), keypoints.descriptors
+
+    def has_content(self) -> bool:
+        return len(self.networks.keypoints()) >= SEEDS.least_keypoints
 
     def learnt_inverse_distances(self, bearings: np.ndarray) -> np.ndarray:
         nearness, forward = self.networks.nearness(), np.maximum(bearings[:, 2], _LEAST_FORWARD)

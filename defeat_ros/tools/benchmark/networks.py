@@ -25,9 +25,9 @@ from defeat_ros.networks.dinov2 import Dinov2
 from defeat_ros.networks.disk import Disk
 from defeat_ros.networks.lite_defeat import LiteDeFeat
 from defeat_ros.networks.lite_disk import LiteDisk
-from defeat_ros.runtime.devices import create_runtime
 from defeat_ros.runtime.base import Runtime
 from defeat_ros.runtime.cuda_flags import without_tf32
+from defeat_ros.runtime.devices import create_runtime
 from defeat_ros.tools.benchmark.measures import milliseconds
 
 CAMERA = Camera(640, 480, 500.0, 500.0, 320.0, 240.0)
