@@ -172,11 +172,12 @@ def test_earlier_output_survives_a_failed_replacement(tmp_path):
 
 def test_bench_times_each_interface_beside_its_baseline(drive_bag, tmp_path):
     pytest.importorskip("rclpy", reason="needs ROS 2, or the ros-wheels extra")
-    parts = [word for part in ("python", "run", "live", "networks") for word in ("--only", part)]
+    parts = [word for part in ("pose", "python", "run", "live", "networks") for word in ("--only", part)]
     command = [sys.executable, "-m", "defeat_ros", "bench", drive_bag, "--size", "320x128", "--out", tmp_path / "out"]
     subprocess.run([*command, *parts, "--model", "lite"], check=True)
     metrics = json.loads((tmp_path / "out/metrics.json").read_text())
     assert {"keypoints_ms", "defeat_ms", "odometry_ms", "mean_ms", "speed_up_on_kornia"} <= set(metrics["python"])
+    assert metrics["pose"]["cpu_ms"] > 0 and 0 < metrics["live"]["pose_median_ms"] <= metrics["live"]["pose_p99_ms"]
     assert {"median_ms", "p99_ms", "depth_hz", "dropped_frames", "start_s", "peak_memory_mb"} <= set(metrics["live"])
     assert metrics["command"]["peak_memory_mb"] > 100 and set(metrics["four_paper_networks"]) == {
         "ours_ms",

@@ -25,11 +25,18 @@ from defeat_ros.runtime.process import tune_process
 from defeat_ros.settings import CameraSettings, Settings
 from defeat_ros.tools.benchmark.baselines import time_defeat, time_depth, time_disk
 from defeat_ros.tools.benchmark.footage import at_size, read_footage
-from defeat_ros.tools.benchmark.interfaces import time_python, time_run
+from defeat_ros.tools.benchmark.interfaces import time_pose, time_python, time_run
 
 log = logging.getLogger(__name__)
 _SIZES = [(320, 240), (640, 480), (1242, 375), (1920, 1080), (3840, 2160)]
-_NEEDS = {"python": "torch", "run": "rosbags", "live": "rclpy", "networks": "torch", "training": "tensorboard"}
+_NEEDS = {
+    "pose": "torch",
+    "python": "torch",
+    "run": "rosbags",
+    "live": "rclpy",
+    "networks": "torch",
+    "training": "tensorboard",
+}
 _LIVE_RATE = 20.0
 
 
@@ -44,6 +51,8 @@ def _column(size: Size) -> str:
 def _interfaces(frames: list[Frame], size: Size, settings: Settings, parts: list[str]) -> Iterator[Timing]:
     column, sized = _column(size), functools.partial(at_size, frames, size)
     log.info("Timing %s", column)
+    if "pose" in parts:
+        yield column, {"pose": time_pose(sized(), settings)}
     if "python" in parts:
         yield column, {"python": time_python(sized(), settings)}
     with tempfile.TemporaryDirectory() as scratch:

@@ -126,7 +126,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     bench.add_argument(
         "--only",
-        choices=["python", "run", "live", "networks", "training"],
+        choices=["pose", "python", "run", "live", "networks", "training"],
         action="append",
         help="may be repeated (default: all)",
     )

@@ -65,6 +65,8 @@ class ScaleTuning:
 
     tracked_drift: float = 0.01
     """From one keyframe to the next."""
+    unnamed_drift: float = 0.015
+    """The same with no source of metres, and whatever the turn. More would let the learnt depth's errors in."""
     posenet_drift: float = 0.05
     blind_drift: float = 0.15
     turn_drift: float = 0.2

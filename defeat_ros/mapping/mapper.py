@@ -44,7 +44,7 @@ class Mapper:
         self._read_scale, self._map_from_learnt = ScaleReader(), 1.0
         self._map = TrackedMap(
             self._window.local_map(),
-            patches.cut(view.pyramid, np.zeros((0, 2))),
+            patches.cut(view.pyramid, view.grey, np.zeros((0, 2))),
             np.zeros((0, _DESCRIPTOR), np.float32),
         )
         self._replenished: int | None = 0
@@ -82,16 +82,22 @@ class Mapper:
     def _adjust(self, keyframe: Keyframe) -> None:
         window, seen = self._window, keyframe.seen
         window.add_keyframe(keyframe.view.stamp, keyframe.map_from_camera, seen, keyframe.inverse_distances)
-        turn = float(rigid.angle(rigid.inverse(window.keyframes.poses[-2]) @ keyframe.map_from_camera))
-        usual = {State.TRACKING: SCALE.tracked_drift, State.POSENET_ONLY: SCALE.posenet_drift}
-        window.add_drift(math.hypot(usual.get(keyframe.state, SCALE.blind_drift), SCALE.turn_drift * turn))
-        if len(seen):
-            window.adjust(keyframe.width, keyframe.scene_depth)
+        window.add_drift(self._drift(keyframe))
+        if not len(seen):
+            return
+        window.adjust(keyframe.width, keyframe.scene_depth)
+        if keyframe.has_parallax and window.scale.source != "none":
             # The unit passes from keyframe to keyframe through the landmarks whose distance is known.
             measured = window.landmarks.measured[window.landmarks.ids.searchsorted(seen.ids)].sum()
-            window.add_drift(
-                SCALE.unheld_drift * max(0.0, 1 - measured / SCALE.holding_landmarks) * keyframe.has_parallax
-            )
+            window.add_drift(SCALE.unheld_drift * max(0.0, 1 - measured / SCALE.holding_landmarks))
+
+    def _drift(self, keyframe: Keyframe) -> float:
+        """Of the scale, since the keyframe before."""
+        if keyframe.state is State.TRACKING and self._window.scale.source == "none":
+            return SCALE.unnamed_drift
+        turn = float(rigid.angle(rigid.inverse(self._window.keyframes.poses[-2]) @ keyframe.map_from_camera))
+        usual = {State.TRACKING: SCALE.tracked_drift, State.POSENET_ONLY: SCALE.posenet_drift}
+        return math.hypot(usual.get(keyframe.state, SCALE.blind_drift), SCALE.turn_drift * turn)
 
     def _compare_with_learnt(self, keyframe: Keyframe) -> tuple[bool, float]:
         """Follows the learnt depth's unit. Gives whether the map was inside out, and the share of the landmarks' spread
@@ -127,7 +133,7 @@ class Mapper:
             seeds = seeds[np.isfinite(view.camera.bearings(keypoints[seeds])[:, 0])]
             pixels, ids = keypoints[seeds], self._start_landmarks(keyframe, keypoints[seeds])
             looks, descriptors = (
-                looks + patches.cut(view.pyramid, pixels),
+                looks + patches.cut(view.pyramid, view.grey, pixels),
                 np.concatenate([descriptors, fresh_descriptors[seeds]]),
             )
         self._map = TrackedMap(window.local_map(), looks, descriptors)

@@ -22,6 +22,8 @@ class ScaleReader:
     def __init__(self) -> None:
         self._ground: Ground | None = None
         self._wheel_poses: dict[int, np.ndarray] = {}
+        self._learnt_units: list[float] = []
+        """The trajectory's units in one of the learnt depth's, at the first keyframes where that was reliable."""
         self._read_to = -1
         """The id of the latest keyframe whose step the wheels have measured."""
 
@@ -34,9 +36,17 @@ class ScaleReader:
             yield from self._from_wheels(keyframe, window)
         elif sources.camera_height:
             yield from self._from_ground(keyframe, window, map_from_learnt)
-        elif disagreement < MAPPING.reliable_depth * (2 if sources.metric_model else 1):
-            deviation = MAPPING.model_deviation if sources.metric_model else MAPPING.learnt_deviation
-            yield Readings.of_unit(window.ids[-1], 1 / map_from_learnt, deviation)
+        elif sources.metric_model and disagreement < MAPPING.reliable_model:
+            yield Readings.of_unit(window.ids[-1], 1 / map_from_learnt, MAPPING.model_deviation)
+        elif not sources.metric_model and disagreement < MAPPING.reliable_depth:
+            yield from self._from_learnt_depth(window, map_from_learnt, disagreement)
+
+    def _from_learnt_depth(self, window: Keyframes, map_from_learnt: float, disagreement: float) -> Iterator[Readings]:
+        if len(self._learnt_units) < MAPPING.reference_readings:
+            self._learnt_units.append(map_from_learnt * math.exp(window.log_scales[-1]))
+            return
+        deviation = MAPPING.learnt_gain * max(disagreement, MAPPING.least_disagreement)
+        yield Readings.of_unit(window.ids[-1], float(np.median(self._learnt_units)) / map_from_learnt, deviation)
 
     def _from_ground(self, keyframe: Keyframe, window: Keyframes, map_from_learnt: float) -> Iterator[Readings]:
         earlier, self._ground = self._ground, Ground(keyframe.view, keyframe.sources.down)

@@ -18,14 +18,21 @@ class MappingTuning:
     """The factor by which the learnt depth's unit may change in the map from one look to the next."""
     least_baseline: float = 0.01
     """Scene depths between two keyframes, from which their step can measure the scale."""
-    reliable_depth: float = 0.3
+    reliable_depth: float = 0.45
     """The share of the landmarks' spread in log distance that the learnt depth may leave unexplained, and still hold
-    the scale. A metric model may leave twice as much.
+    the scale.
     """
-    learnt_deviation: float = 1.5
-    """Relative, of the scale by the learnt depth. Its errors last for many keyframes, so each counts little."""
-    model_deviation: float = 0.15
+    reliable_model: float = 0.6
     """The same for a metric model."""
+    learnt_gain: float = 3.0
+    """That share times this is the relative deviation of the scale by the learnt depth. Its errors last for many
+    keyframes, so each reading counts for little.
+    """
+    least_disagreement: float = 0.2
+    reference_readings: int = 8
+    """The learnt depth is held to its median over so many first readings, since that of any one frame is off."""
+    model_deviation: float = 0.15
+    """Relative, of the scale by a metric model."""
     ground_deviation: float = 0.02
     """Relative. Roads are not flat, and a car's body moves."""
     wheel_share: float = 0.03

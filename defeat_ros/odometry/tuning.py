@@ -27,11 +27,11 @@ class KeyframeTuning:
     """Travel over the scene's depth that makes a keyframe."""
     false_parallax: float = 0.04
     """What blur and a rolling shutter feign in a turn of 1 rad/s. Keyframes made for it would bend the map."""
-    track_share: float = 0.6
+    track_share: float = 0.75
     """So does a fall of the tracks to this share of those in the last keyframe."""
     starved_share: float = 0.5
     """If they fall to this share while the mapper is at work, the next frame waits for it."""
-    least_tracks: int = 45
+    least_tracks: int = 150
     posenet_turn: float = 0.2
     """Radians that make a keyframe where PoseNet is the only method."""
     delay: float = 0.085

@@ -18,11 +18,13 @@ from defeat_ros.runtime.compiled import compiled, inlined
 from defeat_ros.tracking.pyramid import Pyramid, Warp, is_sane, new_scratch, sample_patch, square_grid
 from defeat_ros.tracking.tuning import PATCHES, PatchTuning
 
-RADIUS = 8.0
+RADIUS = 6.0
 """Pixels."""
+_REACH = 5.0
+"""Pixels of its level that a patch needs to the image's edge."""
 _SIDE = 8
 _COUNT = _SIDE**2
-_GRID = square_grid(_SIDE, 2.2)
+_GRID = square_grid(_SIDE, 1.6)
 _WEIGHTS = np.exp(-(_GRID**2).sum(0) / (2 * (0.8 * RADIUS) ** 2))
 _WEIGHTS /= _WEIGHTS.sum()
 _DAMPING = np.diag(np.array([0.2, 0.2, 5e-5] * 2, np.float32))
@@ -34,6 +36,8 @@ _HOPELESS = np.float32(0.4)
 """A correlation at which a patch is given up after its second step."""
 _FLAT = np.float32(1e-3)
 """Squared grey levels, added to a patch's variance."""
+_NOISE_GAIN = 1.8
+"""From the median of what smoothing removes to the standard deviation of white noise."""
 _ZERO, _ONE = np.float32(0), np.float32(1)
 
 
@@ -41,6 +45,8 @@ _ZERO, _ONE = np.float32(0), np.float32(1)
 class Patches(Table):
     """How each landmark looks."""
 
+    levels: np.ndarray
+    """Of the pyramid. Its pixels are those of the other columns."""
     templates: np.ndarray
     """(M, 3, P) float32: the normalised values, and their gradients by x and y."""
     inverse_hessians: np.ndarray
@@ -63,8 +69,18 @@ def sharpness(pyramid: Pyramid, pixels: np.ndarray) -> np.ndarray:
     return np.sqrt(np.maximum(sample(cv2.cornerMinEigenVal(pyramid.image(1), 5), pixels / 2), 0)) / 4
 
 
-def cut(pyramid: Pyramid, pixels: np.ndarray) -> Patches:
-    image, points = pyramid.image(0), pixels[:, None].astype(np.float32) + _GRID.T
+def cut(pyramid: Pyramid, grey: np.ndarray, pixels: np.ndarray) -> Patches:
+    """Small patches follow the scene's points best. One that is faint beside the image's noise is cut twice as large."""
+    noise = _NOISE_GAIN * float(np.median(np.abs(grey[::5, ::5] - pyramid.image(0)[::5, ::5])))
+    small, contrasts = _cut(pyramid, 0, pixels)
+    is_noisy = noise > PATCHES.most_noise * contrasts
+    both = small[~is_noisy] + _cut(pyramid, 1, pixels[is_noisy])[0]
+    return both[np.argsort(np.argsort(is_noisy, kind="stable"))]
+
+
+def _cut(pyramid: Pyramid, level: int, pixels: np.ndarray) -> tuple[Patches, np.ndarray]:
+    """With their contrasts."""
+    image, points = pyramid.image(level), (pixels[:, None] / 2**level).astype(np.float32) + _GRID.T
     centred = sample(image, points)
     centred -= (centred @ _WEIGHTS)[:, None]
     contrasts = np.sqrt(centred**2 @ _WEIGHTS + _FLAT)[:, None]
@@ -81,7 +97,8 @@ def cut(pyramid: Pyramid, pixels: np.ndarray) -> Patches:
     weighted = jacobians * _WEIGHTS
     inverse_hessians = np.linalg.inv(weighted @ jacobians.transpose(0, 2, 1) + _DAMPING)
     shifts = inverse_hessians[:, 2::3] @ weighted
-    return Patches(templates, inverse_hessians, shifts @ shifts.transpose(0, 2, 1))
+    sensitivities = shifts @ shifts.transpose(0, 2, 1)
+    return Patches(np.full(len(pixels), level), templates, inverse_hessians, sensitivities), contrasts[:, 0]
 
 
 @inlined
@@ -135,17 +152,26 @@ def _covariance(warp: Warp, sensitivities: np.ndarray, row: int, noise: float) -
 def _align(
     pyramid: Pyramid, patches: tuple[np.ndarray, ...], rows: np.ndarray, tuning: PatchTuning, result: Aligned
 ) -> None:
-    templates, inverse_hessians, sensitivities = patches
+    levels, templates, inverse_hessians, sensitivities = patches
     found, pixels, shapes, covariances = result
     scratch, patch, step = new_scratch(_COUNT), np.empty(_COUNT, np.float32), np.empty(6, np.float32)
     for index, row in enumerate(rows):
-        xx, xy, x = np.float32(shapes[index, 0, 0]), np.float32(shapes[index, 0, 1]), np.float32(pixels[index, 0])
-        yx, yy, y = np.float32(shapes[index, 1, 0]), np.float32(shapes[index, 1, 1]), np.float32(pixels[index, 1])
+        level, size = levels[row], 1 << levels[row]
+        xx, xy, x = (
+            np.float32(shapes[index, 0, 0]),
+            np.float32(shapes[index, 0, 1]),
+            np.float32(pixels[index, 0] / size),
+        )
+        yx, yy, y = (
+            np.float32(shapes[index, 1, 0]),
+            np.float32(shapes[index, 1, 1]),
+            np.float32(pixels[index, 1] / size),
+        )
         warp, correlation = (xx, xy, x, yx, yy, y), _ZERO
         for count in range(_MOST_STEPS):
             if not is_sane(warp) or (count > 1 and correlation < _HOPELESS):
                 break
-            sample_patch(pyramid, 0, warp, _GRID, scratch, patch)
+            sample_patch(pyramid, level, warp, _GRID, scratch, patch)
             correlation, gradient = _compare(patch, templates, row)
             for each in range(6):
                 total = _ZERO
@@ -158,10 +184,12 @@ def _align(
 
         is_near = (warp[2] - x) ** 2 + (warp[5] - y) ** 2 < tuning.most_shift**2
         is_whole = tuning.least_area < warp[0] * warp[4] - warp[1] * warp[3] < tuning.most_area
-        found[index] = is_near and is_whole and correlation > tuning.least_correlation
-        shapes[index, 0, 0], shapes[index, 0, 1], pixels[index, 0] = warp[:3]
-        shapes[index, 1, 0], shapes[index, 1, 1], pixels[index, 1] = warp[3:]
-        noise = 2 * max(1 - float(correlation), 0.0) * tuning.mismatch_gain**2
+        right, bottom = pyramid.levels[level, 1] - _REACH, pyramid.levels[level, 2] - _REACH
+        is_inside = _REACH - 1 <= warp[2] <= right and _REACH - 1 <= warp[5] <= bottom
+        found[index] = is_near and is_whole and is_inside and correlation > tuning.least_correlation
+        shapes[index, 0, 0], shapes[index, 0, 1], pixels[index, 0] = warp[0], warp[1], size * warp[2]
+        shapes[index, 1, 0], shapes[index, 1, 1], pixels[index, 1] = warp[3], warp[4], size * warp[5]
+        noise = 2 * max(1 - float(correlation), 0.0) * (size * tuning.mismatch_gain) ** 2
         across, mixed, down = _covariance(warp, sensitivities, row, noise)
         floor = tuning.least_deviation**2 + tuning.roundness * (across + down)
         covariances[index, 0, 0], covariances[index, 1, 1] = across + floor, down + floor
@@ -171,5 +199,5 @@ def _align(
 def align(pyramid: Pyramid, patches: Patches, rows: np.ndarray, starts: np.ndarray, shapes: np.ndarray) -> Aligned:
     """The `rows` of `patches`, each from a guess of its pixel and shape."""
     result = Aligned(np.empty(len(rows), bool), starts.copy(), shapes.copy(), np.empty((len(rows), 2, 2)))
-    _align(pyramid, (patches.templates, patches.inverse_hessians, patches.sensitivities), rows, PATCHES, result)
+    _align(pyramid, tuple(vars(patches).values()), rows, PATCHES, result)
     return result

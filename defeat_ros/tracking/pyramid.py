@@ -40,8 +40,7 @@ class Pyramid(NamedTuple):
         pyramid = cls(np.empty(start, np.float32), np.array(levels))
         images = [pyramid.image(level) for level in range(len(levels))]
         cv2.sepFilter2D(grey, cv2.CV_32F, _BLUR, _BLUR, images[0])
-        images[1][:] = images[0][::2, ::2]
-        for larger, smaller in itertools.pairwise(images[1:]):
+        for larger, smaller in itertools.pairwise(images):
             cv2.pyrDown(larger, smaller)
         return pyramid
 

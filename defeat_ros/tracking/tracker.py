@@ -103,7 +103,7 @@ class Tracker:
         tracks, rows = self._tracks, fix.matches.rows
         tracks.missed[fix.sought] += elapsed
         tracks.stamps[rows], tracks.pixels[rows], tracks.missed[rows] = view.stamp, fix.matches.pixels, 0
-        tracks.shapes[rows], tracks.slants[rows] = fix.shapes, fix.slants
+        tracks.shapes[rows], tracks.slants[rows], tracks.proven[rows] = fix.shapes, fix.slants, True
         self._pyramids = {view.stamp: view.pyramid}
 
     def miss(self, view: View, map_from_camera: np.ndarray, elapsed: float) -> None:
@@ -190,9 +190,11 @@ class Tracker:
         return aligned
 
     def _is_convincing(self, found: np.ndarray, sought: np.ndarray, pose: np.ndarray, prediction: Prediction) -> bool:
-        followable, local = self._followable(), self.map.local
-        again, due = np.count_nonzero(followable[found]), np.count_nonzero(followable[sought])
-        if again < max(TRACKING.convincing_count, TRACKING.convincing_share * due):
+        counted, local = self._followable(), self.map.local
+        if np.count_nonzero(proven := counted & self._tracks.proven) >= TRACKING.convincing_count:
+            counted = proven
+        again, due = np.count_nonzero(counted[found]), np.count_nonzero(counted[sought])
+        if len(found) < TRACKING.convincing_count or again < TRACKING.convincing_share * due:
             return False
         parallax = np.linalg.norm(pose[:3, 3] - local.poses[-1, :3, 3]) / prediction.scene_depth
         return bool(parallax < TRACKING.least_parallax or not is_young(local, found))

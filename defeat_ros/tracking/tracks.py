@@ -35,11 +35,15 @@ class Tracks(Table):
     """(M, 2, 2) the part of that shape which the map does not predict, since it takes each patch to face its host."""
     missed: np.ndarray
     """Seconds since then for which it should have been in sight."""
+    proven: np.ndarray
+    """Whether it has been found again at all. In a noisy image many never are."""
 
     @classmethod
     def starting(cls, ids: np.ndarray, stamp: int, pixels: np.ndarray) -> Tracks:
         shapes = np.tile(np.eye(2), (len(ids), 1, 1))
-        return cls(ids, np.full(len(ids), stamp), pixels, shapes, shapes.copy(), np.zeros(len(ids)))
+        return cls(
+            ids, np.full(len(ids), stamp), pixels, shapes, shapes.copy(), np.zeros(len(ids)), np.zeros(len(ids), bool)
+        )
 
 
 def product(first: np.ndarray, second: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 class PatchTuning(NamedTuple):
     """A tuple, since a kernel takes it."""
 
-    blur: float = 1.2
+    blur: float = 0.9
     """Pixels. It keeps the patches' sparse samples from aliasing."""
     least_correlation: float = 0.8
     most_shift: float = 3.0
@@ -25,6 +25,8 @@ class PatchTuning(NamedTuple):
     """The share of the variance along an edge that counts across it too."""
     keypoint_deviation: float = 3.0
     """Pixels, of a keypoint whose patch does not align."""
+    most_noise: float = 0.4
+    """The image's noise over a small patch's contrast, beyond which a large patch is taken."""
     least_sharpness: float = 0.4
     """Grey levels a pixel, in a patch's weakest direction. Keypoints on bare walls have less, and give no tracks."""
 
@@ -55,8 +57,8 @@ class TrackingTuning:
     patience: float = 0.25
     """Seconds for which a landmark may be in view and not be found."""
     convincing_share: float = 0.5
-    """Of the previous frame's landmarks that should still show. With fewer found, descriptors are matched too."""
-    convincing_count: int = 60
+    """Of the previous frame's proven landmarks that should still show. With fewer found, descriptors are matched too."""
+    convincing_count: int = 120
     young_share: float = 0.25
     """A map is young while fewer than this share of the tracked landmarks have a known distance."""
     known: float = 0.2

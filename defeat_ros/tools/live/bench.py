@@ -110,7 +110,7 @@ def time_live(frames: Iterator[Frame], parameters: Path, rate: float) -> dict[st
     offered = (len(counted) - 1) / (counted[-1][1] - counted[0][1])
     figures = spread(answered) | {"offered_hz": offered, "dropped_frames": len(counted) - len(answered)}
     if poses := delays(("odom",)):
-        figures["pose_median_ms"] = spread(poses)["median_ms"]
+        figures |= {f"pose_{name}": spread(poses)[name] for name in ("median_ms", "p99_ms")}
     if depths := delays(_DEPTH):
         figures |= {"depth_median_ms": spread(depths)["median_ms"], "depth_hz": offered * len(depths) / len(counted)}
     return figures | {"start_s": start, "peak_memory_mb": peak}
