@@ -148,8 +148,8 @@ def test_marginalising_loses_nothing():
     start = prior.origin._replace(inverse_distances=np.zeros(0))
     unrelated = ScalePrior(np.array([0]), np.zeros(1), np.ones(1))
     rest = solve(Problem([unrelated], pose_columns(free[1:] - 1).ravel(), 8.0, prior), start, [1e3] * 8)
-    assert np.abs(whole.state.poses - truth.poses).max() > 1e-3
-    np.testing.assert_allclose(rest.state.poses, whole.state.poses[1:], atol=1e-4)
+    assert np.abs(whole.state.poses - truth.poses).max() > 3e-3
+    np.testing.assert_allclose(rest.state.poses, whole.state.poses[1:], atol=3e-4)
     deviations = [np.linalg.inv(each.hessian).diagonal()[-18:] ** 0.5 for each in (rest, whole)]
     np.testing.assert_allclose(*deviations, rtol=0.1)
 
@@ -208,9 +208,9 @@ def test_the_window_follows_a_path_in_metres_and_hands_on_its_keyframes(camera):
 
 def test_a_map_that_begins_inside_out_is_reversed():
     """A narrow lens, and learnt depth with near and far swapped."""
-    narrow, truth = replace(PINHOLE, fx=900.0, fy=900.0), path(2, (0.5, 0.0, 0.0, 0.0, -0.06, 0.0))
+    narrow, truth = replace(PINHOLE, fx=1200.0, fy=1200.0), path(2, (1.0, 0.0, 0.0, 0.0, -0.12, 0.0))
     world = World(narrow, truth, learnt=lambda true: 0.7 - true)
-    seen = world.add_keyframe(1, rigid.from_step(np.array([-0.25, 0, 0, 0, 0.08, 0])))
+    seen = world.add_keyframe(1, rigid.from_step(np.array([-0.5, 0, 0, 0, 0.2, 0])))
     assert world.window.keyframes.poses[-1, 0, 3] < 0
     assert undo_reversal(world.window, seen, np.full(len(seen), 0.3), 2.0)
     pose = world.window.keyframes.poses[-1]

@@ -169,7 +169,7 @@ def test_frames_that_are_stamped_together_give_no_wild_speed(perceive, shots):
 
 
 def test_a_network_that_fails_for_the_mapper_costs_no_pose(perceive, shots, monkeypatch):
-    spoil(monkeypatch, KeypointStage, "__call__", {2, 3}, out_of_memory)
+    spoil(monkeypatch, KeypointStage, "__call__", {4, 5}, out_of_memory)
     motions = [each.motion for each in perceive().stream((shot.frame for shot in shots[:20]), Output.MOTION)]
     assert {each.state for each in motions[1:]} == {State.TRACKING}
 

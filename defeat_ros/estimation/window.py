@@ -82,14 +82,14 @@ class Window:
 
     def add_reading(self, reading: Readings) -> None:
         """Of the scale. One that contradicts the estimate is left out, but a run of them makes it give way."""
-        log_scale, later = float(reading.log_scales(self.keyframes)[0]), self.keyframes.rows(reading.keyframes)[0, 1]
-        innovation, variance = (
-            log_scale - self.keyframes.log_scales[later],
-            self.scale.variance + reading.deviations[0] ** 2,
-        )
-        if innovation**2 <= SCALE.gate**2 * variance:
+        later = self.keyframes.rows(reading.keyframes)[0, 1]
+        innovation = float(reading.log_scales(self.keyframes)[0] - self.keyframes.log_scales[later])
+        variance = float(reading.deviations[0]) ** 2
+        if innovation**2 <= SCALE.gate**2 * (self.scale.variance + variance):
             self._readings, self._rejected = self._readings + reading, 0
-            self.scale = replace(self.scale, variance=min(self.scale.variance, reading.deviations[0] ** 2))
+            if self.scale.waiting:
+                self.scale = replace(self.scale, variance=variance)
+                self.update_scale()
             return
         self._rejected += 1
         if self._rejected >= SCALE.run:

@@ -51,7 +51,7 @@ class GroundTuning:
     half_width: float = 1.2
     """Camera heights: the stretch of ground that is used."""
     most_points: int = 3000
-    least_points: int = 200
+    least_points: int = 100
     steepest_travel: float = 0.8
     """The sine of the angle between the travel and the ground, beyond which the camera is on no vehicle."""
     tilt_deviation: float = 0.01

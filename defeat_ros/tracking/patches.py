@@ -70,7 +70,7 @@ def sharpness(pyramid: Pyramid, pixels: np.ndarray) -> np.ndarray:
 
 
 def cut(pyramid: Pyramid, grey: np.ndarray, pixels: np.ndarray) -> Patches:
-    """Small patches follow the scene's points best. One that is faint beside the image's noise is cut twice as large."""
+    """Small patches follow the scene's points best. One that is faint beside the noise is cut twice as large."""
     noise = _NOISE_GAIN * float(np.median(np.abs(grey[::5, ::5] - pyramid.image(0)[::5, ::5])))
     small, contrasts = _cut(pyramid, 0, pixels)
     is_noisy = noise > PATCHES.most_noise * contrasts

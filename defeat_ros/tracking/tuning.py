@@ -57,7 +57,7 @@ class TrackingTuning:
     patience: float = 0.25
     """Seconds for which a landmark may be in view and not be found."""
     convincing_share: float = 0.5
-    """Of the previous frame's proven landmarks that should still show. With fewer found, descriptors are matched too."""
+    """Of the previous frame's proven landmarks that should still show. With fewer, descriptors are matched too."""
     convincing_count: int = 120
     young_share: float = 0.25
     """A map is young while fewer than this share of the tracked landmarks have a known distance."""
