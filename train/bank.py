@@ -39,8 +39,9 @@ class DepthBatch(NamedTuple):
     weight: Tensor
     allowed: Tensor
     foot: Tensor
-    """See `standing.Standing`, as for `behind`."""
+    """See `standing.Standing`, as for the next two."""
     behind: Tensor
+    share: Tensor
     metric: Tensor
 
 
@@ -76,6 +77,8 @@ class Writer:
             "allowed": at_places(example.allowed),
             "metric": np.array([example.metric]),
         }
+        if example.things is not None:
+            fields["things"] = at_places(example.things)
         shelf = folder / "{}x{}".format(*example.camera.size)
         shelf.mkdir(parents=True, exist_ok=True)
         content = safetensors.numpy.save({key: np.ascontiguousarray(value) for key, value in fields.items()})
@@ -95,6 +98,7 @@ def read(file: Path, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
     """The fields of one example of a `DepthBatch`."""
     stored, chosen = safetensors.numpy.load_file(file), rng.integers(_PLACES)
     weight, allowed = stored["weight"][chosen] / np.float32(255), stored["allowed"][chosen]
+    things = stored["things"][chosen] if "things" in stored else np.zeros_like(allowed)
     return (
         stored["encoding"],
         stored["encoding_step"],
@@ -104,7 +108,7 @@ def read(file: Path, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
         stored["log_depth"][chosen].astype(np.float32),
         weight,
         allowed,
-        *standing_things(allowed, weight),
+        *standing_things(things, allowed),
         stored["metric"][0],
     )
 

@@ -76,9 +76,9 @@ def _beyond_foot(log_depth: Tensor, foot: Tensor) -> Tensor:
     return log_depth - at_foot - _shift(log_depth, torch.ones_like(log_depth))[:, None, None]
 
 
-def standing(log_depth: Tensor, foot: Tensor, behind: Tensor) -> Tensor:
+def standing(log_depth: Tensor, foot: Tensor, behind: Tensor, share: Tensor) -> Tensor:
     """Things are as far as their feet, and what shows beside their heads is farther."""
     thickness = _beyond_foot(log_depth, foot)
     upright = F.relu(_THICKNESS[0] - thickness) + F.relu(thickness - _THICKNESS[1])
     apart = F.relu(_CLEARANCE - _beyond_foot(log_depth, behind))
-    return (_mean(upright, (foot >= 0).float()) + 0.5 * _mean(apart, (behind >= 0).float())).mean()
+    return (_mean(upright, share) + 0.5 * _mean(apart, (behind >= 0).float())).mean()

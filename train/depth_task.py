@@ -24,6 +24,8 @@ from .task import Task, collate, to_device
 
 _VALIDATION_EXAMPLES = 24
 """Of each held-out bank."""
+_MOVERS_EXTRA = 1.5
+"""Further weight on the depth of people and vehicles, which are small in the picture and matter most."""
 
 
 class _Score(NamedTuple):
@@ -74,13 +76,14 @@ class DepthTask(Task):
         prediction, weight = self._predict(batch), batch.weight
         log_depth = prediction.log_depth[:, 0]
         error, offset = loss.aligned_error(log_depth, batch.log_depth, weight)
+        can_move = batch.allowed == one_of(Label.CAN_MOVE)
         return {
-            "depth": loss.absolute(error, weight),
+            "depth": loss.absolute(error, weight * (1 + _MOVERS_EXTRA * can_move)),
             "gradients": 1.5 * loss.gradient_matching(error, weight),
             "scale": (0.5 if self.metric else 0.03) * loss.scale(offset, batch.metric),
             "deviation": 0.02 * loss.likelihood(error, prediction.deviation[:, 0], weight),
             "labels": 0.3 * loss.cross_entropy(prediction.logits, batch.allowed, one_of(Label.CAN_MOVE)),
-            "standing": 0.3 * loss.standing(log_depth, batch.foot, batch.behind),
+            "standing": 0.6 * loss.standing(log_depth, batch.foot, batch.behind, batch.share),
         }
 
     def _scored(self, folder: Path, device: torch.device) -> Iterator[_Score]:

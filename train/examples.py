@@ -41,6 +41,8 @@ class Example:
     allowed: np.ndarray
     """uint8: the set of labels that each pixel may have."""
     metric: bool = False
+    things: np.ndarray | None = None
+    """uint8: a number for each person or vehicle whose depth follows only from where it stands; 0 elsewhere."""
 
     @classmethod
     def exact(cls, rgb: np.ndarray, camera: Camera, depth: np.ndarray, allowed: np.ndarray, metric: bool) -> Example:
@@ -51,7 +53,7 @@ class Example:
 
 
 def seen_by(example: Example, camera: Camera, virtual_from_real: np.ndarray) -> Example:
-    """The example through another camera at the same place. `virtual_from_real` is 3x3, and may mirror."""
+    """The example through another camera at the same place. `virtual_from_real` is 3x3, and may mirror or shear."""
     real, zoom = example.camera, min(1.0, camera.fx / example.camera.fx)
     sharp = real.resized((round(real.width * zoom), round(real.height * zoom)))
     from_sharp, from_real = (camera.matrix @ virtual_from_real @ np.linalg.inv(each.matrix) for each in (sharp, real))
@@ -62,10 +64,11 @@ def seen_by(example: Example, camera: Camera, virtual_from_real: np.ndarray) -> 
     def warped(values: np.ndarray, outside: float) -> np.ndarray:
         return cv2.warpPerspective(values, from_real, camera.size, flags=cv2.INTER_NEAREST, borderValue=outside)
 
-    real_over_virtual_depth = ray_grid(camera) @ virtual_from_real[:, 2].astype(np.float32)
+    real_over_virtual_depth = ray_grid(camera) @ np.linalg.inv(virtual_from_real)[2].astype(np.float32)
     log_depth = warped(example.log_depth, 0) - np.log(real_over_virtual_depth)
     weight, allowed = warped(example.weight, 0), warped(example.allowed, ANY_LABEL)
-    return Example(rgb, camera, log_depth, weight, allowed, example.metric)
+    things = None if example.things is None else warped(example.things, 0)
+    return Example(rgb, camera, log_depth, weight, allowed, example.metric, things)
 
 
 def plain_view(example: Example, size: Size) -> Example:
@@ -73,11 +76,17 @@ def plain_view(example: Example, size: Size) -> Example:
 
 
 def random_view(
-    example: Example, size: Size, rng: np.random.Generator, most_zoom: float = _MOST_ZOOM, roll: float = 0.0
+    example: Example,
+    size: Size,
+    rng: np.random.Generator,
+    most_zoom: float = _MOST_ZOOM,
+    roll: float = 0.0,
+    slope: float = 0.0,
 ) -> Example:
     """A crop of this size, which may have another shape than the picture: turned a little, and perhaps mirrored.
 
-    `roll` is the deviation in radians of a further turn about the optical axis.
+    `roll` is the deviation in radians of a further turn about the optical axis. `slope` is that of a gradient which
+    the ground is given across the view, while what stands on it stays upright.
     """
     real, zoom = example.camera, max(1.0, rng.uniform(2 - most_zoom**0.5, most_zoom))
     scale = zoom * max(size[0] / real.width, size[1] / real.height)
@@ -89,7 +98,8 @@ def random_view(
     mirrored = rng.random() < 0.5
     cx = size[0] - 1 - (whole.cx - left) if mirrored else whole.cx - left
     virtual_from_real = np.diag([-1 if mirrored else 1, 1, 1]) @ rigid.from_step(np.r_[0, 0, 0, turn])[:3, :3]
-    return seen_by(example, Camera(*size, whole.fx, whole.fy, cx, whole.cy - top), virtual_from_real)
+    shear = np.array([[1, 0, 0], [rng.normal(0, slope), 1, 0], [0, 0, 1]])
+    return seen_by(example, Camera(*size, whole.fx, whole.fy, cx, whole.cy - top), virtual_from_real @ shear)
 
 
 def in_other_light(example: Example, rng: np.random.Generator, night_share: float) -> Example:

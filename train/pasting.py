@@ -49,7 +49,7 @@ def cut_out(rgb: np.ndarray, mask: np.ndarray, ground: np.ndarray, kind: Kind) -
 
 
 def pasted(example: Example, thing: CutOut, rng: np.random.Generator) -> Example:
-    """The metric example with the thing upright on its ground, at true size; unchanged if it has no place for it."""
+    """The example, in metres, with the thing upright on its ground at true size; unchanged if it has no place."""
     metres = rng.uniform(*thing.kind.heights)
     zooms = example.camera.fy * metres / np.exp(example.log_depth) / len(thing.rgb)
     is_ground = (example.allowed == one_of(Label.GROUND)) & (example.weight > 0)
@@ -82,4 +82,5 @@ def _stood_at(example: Example, thing: CutOut, foot: tuple[int, int], zoom: floa
         log_depth=np.where(solid, log_depth, example.log_depth),
         weight=np.where(solid, np.float32(1), example.weight),
         allowed=np.where(solid, np.uint8(one_of(Label.CAN_MOVE)), example.allowed),
+        things=None if example.things is None else np.where(solid, example.things.max() + 1, example.things),
     )

@@ -26,6 +26,8 @@ _SHAPES = (640, 480), (800, 450), (1242, 375)
 """A batch has one size, so every view takes one of these shapes."""
 _FAR, _FAR_WEIGHT = 80.0, 0.3
 """Metres beyond which rendered depth matters less."""
+_PASTED = 0.35
+"""The share of views that get cut-outs, in a source that takes them."""
 
 
 @dataclass(frozen=True)
@@ -40,23 +42,25 @@ class Source:
     """The share of views that do not keep the picture's shape."""
     most_zoom: float = 1.45
     roll: float = 0.0
+    slope: float = 0.0
+    """See `random_view`, as for `roll`."""
     fenced: bool = False
 
 
 def fill_bank(folder: Path, source: Source, net: DepthNet, write: bank.Writer, cut_outs: list[CutOut]) -> None:
-    """Carries on where an earlier call stopped. `cut_outs` are stood on about a third of the metric examples."""
+    """Carries on where an earlier call stopped. `cut_outs` are stood on some of the examples."""
     done = {file.stem for files in bank.shelves(folder / source.name).values() for file in files}
     for number, file in enumerate(tqdm(source.files, f"Encoding {source.name}", disable=None)):
         missing = [view for view in range(source.views) if f"{file.stem}_{view}" not in done]
         example = source.read(file) if missing else None
         for view in missing:
             assert example
-            rng = np.random.default_rng([number, view, net.pixels])
+            rng = np.random.default_rng([number, view, net.pixels, *source.name.encode()])
             shape = _shape(example.camera.size, rng.random() < source.other_shapes, rng)
             changed = with_fence(example, rng) if source.fenced else example
-            for _ in range(rng.integers(1, 5) if cut_outs and example.metric and rng.random() < 0.35 else 0):
+            for _ in range(rng.integers(1, 5) if cut_outs and rng.random() < _PASTED else 0):
                 changed = pasted(changed, cut_outs[rng.integers(len(cut_outs))], rng)
-            changed = random_view(changed, net.input_size(shape), rng, source.most_zoom, source.roll)
+            changed = random_view(changed, net.input_size(shape), rng, source.most_zoom, source.roll, source.slope)
             write(folder / source.name, f"{file.stem}_{view}", in_other_light(changed, rng, source.night_share), rng)
 
 
@@ -92,6 +96,7 @@ def write_example(file: Path, example: Example) -> None:
         weight=example.weight.astype(np.float16),
         allowed=example.allowed,
         metric=example.metric,
+        things=np.zeros_like(example.allowed) if example.things is None else example.things,
     )
     write_whole(file, content.getbuffer(), durable=False)
 
@@ -100,4 +105,5 @@ def read_example(file: Path) -> Example:
     with np.load(file) as stored:
         log_depth, weight = (stored[name].astype(np.float32) for name in ("log_depth", "weight"))
         camera = Camera(*weight.shape[::-1], *stored["intrinsics"].tolist())
-        return Example(stored["rgb"], camera, log_depth, weight, stored["allowed"], bool(stored["metric"]))
+        rgb, allowed, things = stored["rgb"], stored["allowed"], stored["things"]
+        return Example(rgb, camera, log_depth, weight, allowed, bool(stored["metric"]), things)

@@ -21,7 +21,7 @@ from defeat_ros.runtime.base import Runtime
 
 from .clips import Clip
 from .examples import ANY_LABEL, Example
-from .triangulation import flow_camera, measure_nearness
+from .triangulation import FAR_PARALLAX, NEAR_PARALLAX, flow_camera, measure_nearness
 
 GUESS_WEIGHT = 0.45
 """Of an example that has only the teacher's depth. Under a half, it counts as unmeasured and teaches no deviation."""
@@ -29,6 +29,8 @@ _TEACHER_WEIGHT = 0.2
 """Of depth that only the teacher gives, against 1 for depth that is measured."""
 _HALF_TRUSTED = 0.15
 """The deviation of log depth at which a reading has half that weight."""
+_EDGE_STEP, _EDGE_WIDTH = 0.35, 7
+"""A change of log depth, within this many pixels, that halves the weight."""
 
 
 class Teacher:
@@ -75,12 +77,27 @@ def from_clip(clip: Clip, frame: int, teacher: Teacher) -> Example | None:
     if len(landmarks.pixels) < LEAST_LANDMARKS:
         return None
     correction = Correction(taught.scaled(landmarks.offset(small)), camera, landmarks)
-    guess = np.exp(-correction.log_depth)
-    readings = Readings.from_nearness(*measure_nearness(clip, frame, guess), guess)
+    readings = _read_parallax(clip, frame, np.exp(-correction.log_depth))
     fused = correction.with_readings(readings)
     measured = correction.still * readings.information / (readings.information + _HALF_TRUSTED**-2)
     weight = cv2.resize(np.maximum(measured, _TEACHER_WEIGHT), clip.camera.size) * ~taught.shows(Label.SKY)
+    weight *= _off_edges(fused.log_depth)
     return _masked(Example(rgb, clip.camera, fused.log_depth, weight, _allowed(taught), clip.metric), clip)
+
+
+def _read_parallax(clip: Clip, frame: int, guess: np.ndarray) -> Readings:
+    """Over a short and a long baseline, each weighed by its variance."""
+    short, long = (measure_nearness(clip, frame, guess, parallax) for parallax in (NEAR_PARALLAX, FAR_PARALLAX))
+    short_weight, long_weight = (deviation**-2.0 + 1e-12 for _, deviation in (short, long))
+    information = short_weight + long_weight
+    nearness = (short[0] * short_weight + long[0] * long_weight) / information
+    return Readings.from_nearness(nearness, information**-0.5, guess)
+
+
+def _off_edges(log_depth: np.ndarray) -> np.ndarray:
+    """1 on smooth surfaces and little at a step in depth. Teacher and flow both blur it, and a pupil would learn that."""
+    step = cv2.morphologyEx(log_depth, cv2.MORPH_GRADIENT, np.ones((_EDGE_WIDTH, _EDGE_WIDTH), np.uint8))
+    return 1 / (1 + (step / _EDGE_STEP) ** 4)
 
 
 def _masked(example: Example, clip: Clip) -> Example:

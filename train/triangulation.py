@@ -19,15 +19,19 @@ from .clips import Clip
 
 _PIXELS = 120_000
 _COUNT = 3000
+NEAR_PARALLAX, FAR_PARALLAX = 0.06, 0.25
+"""Travel over the scene's depth. Near things leave the view before far ones have moved enough to be measured."""
 
 
 def flow_camera(clip: Clip) -> Camera:
     return clip.camera.resized(size_within(clip.camera.size, _PIXELS))
 
 
-def measure_nearness(clip: Clip, frame: int, guess: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def measure_nearness(
+    clip: Clip, frame: int, guess: np.ndarray, parallax: float = NEAR_PARALLAX
+) -> tuple[np.ndarray, np.ndarray]:
     """Nearness and its deviation as `flow_camera` sees them, starting from a guess of that size."""
-    others = dict.fromkeys(clip.neighbours(frame, 0.06) + clip.neighbours(frame, 0.03) + clip.neighbours(frame, 0.12))
+    others = dict.fromkeys(other for factor in (1, 0.5, 2) for other in clip.neighbours(frame, factor * parallax))
     if len(others) < 2:
         return guess, np.full_like(guess, np.inf)
     camera = flow_camera(clip)

@@ -63,7 +63,7 @@ class DepthEstimator:
         self._own = DepthStage(net, runtime) if net else None
         self._other = load_other_network(other_network, runtime) if other_network else None
         self._fusion, self._epoch = DepthFusion(), -1
-        self._runtime, self._has_warned = runtime, False
+        self._has_warned = False
 
     @property
     def needs_dispnet(self) -> bool:
@@ -85,7 +85,7 @@ class DepthEstimator:
         """Compile the networks. What they answer is not looked at."""
         upright = layout.upright(layout.rectified(image, layout.depth_size))
         if self._own:
-            self._own.graph(layout.depth_camera.turned(layout.turns), beside)(*self._runtime.upload(upright))
+            self._own.prepare(upright, layout.depth_camera.turned(layout.turns), beside)
         if self._other:
             self._other(upright)
 

@@ -20,6 +20,8 @@ _GAIN, _FLOOR = 1.2, 0.05
 """A network is surer than it should be in places that it has not seen. These widen its deviation."""
 _LOG_RANGE = 4.5
 """Of log depth, to either side of the median."""
+_DEVIATIONS_A_GAP = 1.5
+"""The deviation of a pixel between two surfaces, over its gap to the closer. It may as well belong to the other."""
 _SIDES = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
 
 
@@ -48,20 +50,30 @@ class DepthInference(nn.Module):
 class DepthStage:
     def __init__(self, net: DepthNet, runtime: Runtime) -> None:
         self._runtime = runtime
+        as_run = functools.cache(lambda: net.in_integers() if _has_fast_integers(runtime) else net)
 
         @functools.lru_cache(maxsize=4)
         def graph(camera: Camera, beside: bool) -> Graph:
-            return runtime.compile(DepthInference(net, camera), beside)
+            return runtime.compile(DepthInference(as_run(), camera), beside)
 
-        self.graph = graph
+        self._graph = graph
+
+    def prepare(self, rgb: np.ndarray, camera: Camera, beside: bool) -> None:
+        """Compile for such an image. What the network answers is not looked at."""
+        self._graph(camera, beside)(*self._runtime.upload(rgb))
 
     def __call__(self, rgb: np.ndarray, camera: Camera, beside: bool = False) -> DepthMap:
         """`rgb` is upright and rectified. `beside` leaves a core to the odometry."""
-        log_depth, deviation, labels = self._runtime.download(*self.graph(camera, beside)(*self._runtime.upload(rgb)))
+        log_depth, deviation, labels = self._runtime.download(*self._graph(camera, beside)(*self._runtime.upload(rgb)))
         if not np.isfinite(log_depth.sum() + deviation.sum()):
             raise FrameError("the depth network gave numbers that are not finite")
         log_depth = _bounded(log_depth, labels == np.uint8(Label.SKY))
         return DepthMap(log_depth, cv2.max(deviation, _between_surfaces(log_depth)), labels)
+
+
+def _has_fast_integers(runtime: Runtime) -> bool:
+    """Every CPU that computes in bf16 has VNNI too. Where exact answers are asked for, it does not use bf16."""
+    return runtime.device.type == "cpu" and "bf16" in runtime.description
 
 
 def _bounded(log_depth: np.ndarray, sky: np.ndarray) -> np.ndarray:
@@ -75,4 +87,5 @@ def _bounded(log_depth: np.ndarray, sky: np.ndarray) -> np.ndarray:
 
 def _between_surfaces(log_depth: np.ndarray) -> np.ndarray:
     """A pixel that is far from both its nearest and its farthest neighbour hangs in the air, and is either's."""
-    return cv2.min(cv2.dilate(log_depth, _SIDES) - log_depth, log_depth - cv2.erode(log_depth, _SIDES)) * 1.5
+    gap = cv2.min(cv2.dilate(log_depth, _SIDES) - log_depth, log_depth - cv2.erode(log_depth, _SIDES))
+    return _DEVIATIONS_A_GAP * gap

@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
+from pathlib import Path
+
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from defeat_ros.geometry.camera import Size
 from defeat_ros.geometry.images import size_with_area
-from defeat_ros.networks import dinov2
+from defeat_ros.networks import dinov2, int8
 from defeat_ros.networks.depth_decoder import Cells, DepthDecoder, Prediction
 from defeat_ros.networks.resnet import Block, ResNet
+from defeat_ros.networks.weight_files import read_weights
+
+ENCODER_RANGES = Path(__file__).parents[1] / "weights" / "depth_encoder_ranges.safetensors"
+"""DINOv2's `int8.Ranges`. The encoder is pinned and never learns, so they hold for every `base` model."""
 
 
 class DepthNet(nn.Module):
@@ -37,6 +43,10 @@ class DepthNet(nn.Module):
         """The part that goes into a model folder."""
         return self
 
+    def in_integers(self) -> DepthNet:
+        """The network for a CPU that is fast at 8-bit integers. It cannot be trained."""
+        return self
+
     def forward(self, image: Tensor, intrinsics: Tensor) -> Prediction:
         return self.decoder.all_pixels(self.decode(self.encode(image), image, intrinsics))
 
@@ -52,15 +62,21 @@ class BaseDepth(DepthNet):
         self.encoder = encoder.requires_grad_(False)
         self.decoder = DepthDecoder(len(dinov2.LAYERS) * dinov2.WIDTH, 192, 3)
 
-    def encode(self, image: Tensor) -> Tensor:
+    def encoder_input(self, image: Tensor) -> Tensor:
         sides = [dinov2.PATCH * max(1, round(int(side) / self._PIXELS_A_TOKEN)) for side in image.shape[2:]]
-        return self.encoder(F.interpolate(image, sides, mode="bilinear"))
+        return F.interpolate(image, sides, mode="bilinear")
+
+    def encode(self, image: Tensor) -> Tensor:
+        return self.encoder(self.encoder_input(image))
 
     def decode(self, encoding: Tensor, image: Tensor, intrinsics: Tensor) -> Cells:
         return self.decoder(encoding, image, intrinsics)
 
     def stored(self) -> nn.Module:
         return self.decoder
+
+    def in_integers(self) -> DepthNet:
+        return int8.quantised(self, self.encoder, read_weights(ENCODER_RANGES))
 
 
 class LiteDepth(DepthNet):

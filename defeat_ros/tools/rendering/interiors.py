@@ -27,7 +27,8 @@ _MOST_WINDOW_LIGHTS = 2
 """Each light costs time at every pixel."""
 
 
-def interior(palette: Palette) -> World:
+def interior(palette: Palette, close_ups: bool = False) -> World:
+    """With `close_ups`, every view is one."""
     rng, site = palette.rng, Site()
     rooms = _floor_plan(palette)
     floor, finish, sights = flooring(palette), wall_finish(palette), []
@@ -48,6 +49,8 @@ def interior(palette: Palette) -> World:
 
     def viewpoint() -> Viewpoint | None:
         index = rng.choice(len(rooms), p=weights / weights.sum())
+        if close_ups and sights[index]:
+            return _close_up(palette, rooms[index], palette.pick(sights[index]))
         return _viewpoint(palette, site, rooms[index], sights[index])
 
     return World(Scene(site.model, light, shadows), viewpoint)
@@ -134,7 +137,7 @@ def _viewpoint(palette: Palette, site: Site, room: Room, sights: list[Vector]) -
 def _close_up(palette: Palette, room: Room, target: Vector) -> Viewpoint | None:
     """From above and beside a thing, whose own bulk takes up part of the distance."""
     rng = palette.rng
-    yaw, pitch, distance = rng.uniform(0, 2 * np.pi), rng.uniform(0.1, 0.95), rng.uniform(0.6, 1.4)
+    yaw, pitch, distance = rng.uniform(0, 2 * np.pi), rng.uniform(0.1, 0.95), rng.uniform(0.6, 1.9)
     position = np.array(target) - distance * placement((0, 0, 0), yaw, pitch=pitch)[:3, 0]
     if not room.area.holds(Area(position[0], position[1], 0.25, 0.25)) or position[2] > room.height - 0.3:
         return None

@@ -34,7 +34,7 @@ def _crown(rng: np.random.Generator, count: int, side: float, taper: float = 0.0
 def tree(palette: Palette) -> Model:
     rng = palette.rng
     height, conifer, bare = rng.uniform(5, 17), palette.chance(0.15), palette.chance(0.1)
-    width, clear = height * rng.uniform(0.5, 0.9) * (0.6 if conifer else 1), rng.uniform(1.8, 3.2)
+    width, clear = height * rng.uniform(0.5, 0.9) * (0.6 if conifer else 1), rng.uniform(1.8, 0.4 * height + 1)
     model, bark = Model((width, width, height)), palette.surface("grass", np.array(palette.brown()) * 0.25 + 35, 1.0)
     trunk, fork = height * rng.uniform(0.02, 0.04), np.array([*rng.normal(0, 0.15, 2), clear + 0.15 * height])
     model.rod((0, 0, -0.3), fork, trunk, bark)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,7 +19,18 @@ END = 400.0
 """Metres along the road, either way, to where the ground ends."""
 _KNOTS = np.concatenate([np.arange(-END, -120, 20), np.arange(-120, 160, 4), np.arange(160, END + 1, 20)])
 _PAINT_THICKNESS = 0.004
+_BANKED, _BANK_SLOPE = 0.8, 0.08
+"""The share of verges that are not level, away from junctions; and the deviation of their gradient."""
 Span = tuple[float, float]
+
+
+class Bank(NamedTuple):
+    """The ground's profile beyond the pavement, in metres."""
+
+    distances: tuple[float, ...]
+    """From the middle of the road."""
+    heights: tuple[float, ...]
+    """Above the kerb."""
 
 
 class Road(Site):
@@ -33,9 +46,10 @@ class Road(Site):
         self.half_width = lanes * lane_width / 2 + parking
         self.kerb = rng.uniform(0.07, 0.15) if pavement else 0.0
         self.junction: Span | None = None
-        if pavement and palette.chance(0.55):
+        if pavement and palette.chance(0.4):
             start = rng.uniform(0, 45)
             self.junction = start, start + rng.uniform(7, 14)
+        self.banks = {side: _bank(palette, self.half_width + 0.15 + pavement, self.junction is None) for side in (1, -1)}
         self._bend = _wave(rng, palette.pick([0, 0.05, 0.2, 0.4]), rng.uniform(40, 100))
         self._rise = _wave(rng, palette.pick([0, 0.01, 0.02, 0.045]), rng.uniform(35, 100))
 
@@ -44,7 +58,8 @@ class Road(Site):
         bend, rise = np.interp([x, x + 1], _KNOTS, self._bend), np.interp([x, x + 1], _KNOTS, self._rise)
         on_side_road = self.junction and self.junction[0] < x < self.junction[1]
         kerb = self.kerb if abs(y) > self.half_width and not on_side_road else 0
-        return np.array([x, y + bend[0], rise[0] + kerb]), math.atan(bend[1] - bend[0]), math.atan(rise[0] - rise[1])
+        height = rise[0] + kerb + np.interp(abs(y), *self.banks[1 if y > 0 else -1])
+        return np.array([x, y + bend[0], height]), math.atan(bend[1] - bend[0]), math.atan(rise[0] - rise[1])
 
     def put(self, model: Model, x: float, y: float, yaw: float = 0, label: int | None = None, scale: float = 1) -> None:
         foot, heading, pitch = self.at(x, y)
@@ -75,6 +90,14 @@ class Road(Site):
         return [(-END, self.junction[0]), (self.junction[1], END)] if self.junction else [(-END, END)]
 
 
+def _bank(palette: Palette, start: float, may_slope: bool) -> Bank:
+    """Level, a low mound, or a slope up or down. It begins `start` metres from the middle of the road."""
+    width = palette.rng.uniform(2, 10)
+    height = width * palette.rng.normal(0.03, _BANK_SLOPE) if may_slope and palette.chance(_BANKED) else 0.0
+    beyond = height * palette.pick([0, 1, 1, 2])
+    return Bank((start, start + width, start + 3 * width, END), (0, height, beyond, beyond))
+
+
 def _wave(rng: np.random.Generator, slope: float, length: float) -> np.ndarray:
     return slope * length * np.sin(_KNOTS / length + rng.uniform(0, 2 * np.pi))
 
@@ -93,7 +116,9 @@ def pave(palette: Palette, road: Road, paved_beyond: bool) -> None:
         road.strips(road.blocks, (side * edge, side * edge), (0, kerb), stone)
         road.strips(road.blocks, (side * edge, side * (edge + 0.15)), (kerb, kerb), stone)
         road.strips(road.blocks, (side * (edge + 0.15), side * back), (kerb, kerb), slabs)
-        road.strips(road.blocks, (side * back, side * END), (kerb, kerb), slabs if paved_beyond else grass)
+        verge, bank = slabs if paved_beyond else grass, road.banks[side]
+        for (inner, outer), (first, last) in zip(pairwise(bank.distances), pairwise(bank.heights), strict=True):
+            road.strips(road.blocks, (side * inner, side * outer), (kerb + first, kerb + last), verge)
         if road.junction:
             start, end = road.junction
             road.strips([(start - 0.5, end + 0.5)], (side * edge, side * END), (0, 0), asphalt)

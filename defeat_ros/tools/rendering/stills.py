@@ -15,17 +15,20 @@ from defeat_ros.tools.rendering import sensor
 from defeat_ros.tools.rendering.interiors import interior
 from defeat_ros.tools.rendering.library import Library, load_library
 from defeat_ros.tools.rendering.lighting import photograph
+from defeat_ros.tools.rendering.open_floors import open_floor
 from defeat_ros.tools.rendering.palette import Palette
 from defeat_ros.tools.rendering.scene import View
-from defeat_ros.tools.rendering.site import Viewpoint
+from defeat_ros.tools.rendering.site import Viewpoint, World
 from defeat_ros.tools.rendering.streets import street
 
-__all__ = ["Library", "Still", "load_library", "stills"]
+__all__ = ["Library", "Still", "load_library", "near_stills", "stills"]
 
 _VIEWS, _TRIES = 7, 30
 """For each world, at most."""
-_BLANK = 0.7
-"""The share of a picture that one part may fill."""
+_BLANK, _BLANK_FLOOR = 0.7, 0.93
+"""The share of a picture that one part may fill; and that an open floor may."""
+_OPEN_FLOORS = 0.6
+"""The share of the near views' worlds."""
 _TOO_NEAR = 0.25
 """Metres. A camera with more than a few pixels this near is inside something."""
 _LEAST_MEDIAN_INDOORS, _LEAST_MEDIAN_OUTDOORS = 0.5, 2.5
@@ -47,22 +50,34 @@ class Still(NamedTuple):
 
 def stills(seed: int, indoors: bool, library: Library | None = None) -> Iterator[Still]:
     """Several pictures in a row show the same world."""
-    rng = np.random.default_rng([seed, indoors])
-    palette = Palette(rng, library)
+    palette = Palette(np.random.default_rng([seed, indoors]), library)
     while True:
-        scene, draw_viewpoint = interior(palette) if indoors else street(palette)
-        views = 0
-        for _ in range(_TRIES):
-            if (viewpoint := draw_viewpoint()) is None:
-                continue
-            view = scene.view(_room_camera(rng) if indoors else _street_camera(rng), _pose(viewpoint))
-            if not _is_useful(view, _LEAST_MEDIAN_INDOORS if indoors else _LEAST_MEDIAN_OUTDOORS):
-                continue
-            rgb = sensor.by_day(photograph(scene.colours(view), rng), rng)
-            yield Still(rgb, view.depth, view.labels, view.camera, view.world_from_camera)
-            views += 1
-            if views == _VIEWS:
-                break
+        yield from _views(palette, interior(palette) if indoors else street(palette), indoors, _BLANK)
+
+
+def near_stills(seed: int, library: Library | None = None) -> Iterator[Still]:
+    """Indoors, mostly looking down: at things on open floors, and at furniture from within reach."""
+    palette = Palette(np.random.default_rng([seed, 2]), library)
+    while True:
+        if palette.chance(_OPEN_FLOORS):
+            yield from _views(palette, open_floor(palette), True, _BLANK_FLOOR)
+        else:
+            yield from _views(palette, interior(palette, close_ups=True), True, _BLANK)
+
+
+def _views(palette: Palette, world: World, indoors: bool, most_blank: float) -> Iterator[Still]:
+    rng, views = palette.rng, 0
+    for _ in range(_TRIES):
+        if (viewpoint := world.viewpoint()) is None:
+            continue
+        view = world.scene.view(_room_camera(rng) if indoors else _street_camera(rng), _pose(viewpoint))
+        if not _is_useful(view, _LEAST_MEDIAN_INDOORS if indoors else _LEAST_MEDIAN_OUTDOORS, most_blank):
+            continue
+        rgb = sensor.by_day(photograph(world.scene.colours(view), rng), rng)
+        yield Still(rgb, view.depth, view.labels, view.camera, view.world_from_camera)
+        views += 1
+        if views == _VIEWS:
+            return
 
 
 def _pose(viewpoint: Viewpoint) -> np.ndarray:
@@ -70,9 +85,9 @@ def _pose(viewpoint: Viewpoint) -> np.ndarray:
     return rigid.transform(rotation, np.asarray(viewpoint.position)) @ rigid.BODY_FROM_OPTICAL
 
 
-def _is_useful(view: View, least_median: float) -> bool:
+def _is_useful(view: View, least_median: float, most_blank: float) -> bool:
     depth, parts = view.depth[::4, ::4], view.seen.part[::4, ::4]
-    blank = np.bincount(parts.ravel() + 1).max() > _BLANK * parts.size
+    blank = np.bincount(parts.ravel() + 1).max() > most_blank * parts.size
     return bool(not blank and np.mean(depth < _TOO_NEAR) < 0.01 and np.median(depth) > least_median)
 
 

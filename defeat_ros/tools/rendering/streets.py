@@ -37,8 +37,10 @@ _SUBURB = _District((1, 2, 2), (0, 2.0, 2.0), 1.8, (1, 3), 0.8, 8, 70, 16)
 _AVENUE = _District((3, 4, 4), (0, 2.1), 3.5, (2, 12), 0.6, 16, 80, 22)
 _CAR_PARK = _District((2,), (5.0, 5.0, 16.0), 1.8, (1, 5), 0.6, 10, 40, 16)
 _COUNTRY = _District((2,), (0,), 0, (1, 2), 0.08, 25, 150, 4)
+_PARKWAY = _District((1, 2, 2, 3), (0,), 0.6, (1, 8), 0.2, 45, 45, 8)
 _MOTORWAY = _District((4, 6), (0,), 0, (1, 4), 0.05, 40, 130, 0)
-_DISTRICTS = [_TOWN] * 6 + [_SUBURB] * 5 + [_AVENUE] * 3 + [_CAR_PARK] * 3 + [_COUNTRY] * 2 + [_MOTORWAY]
+_DISTRICTS = [_TOWN] * 4 + [_SUBURB] * 4 + [_AVENUE] * 3 + [_CAR_PARK] * 3 + [_PARKWAY] * 5 + [_COUNTRY] * 2
+_DISTRICTS += [_MOTORWAY]
 _CAMERAS = -25.0, 25.0
 """The stretch of road that cameras are on. They look towards greater x, mostly."""
 _DETAILED = -35.0, 110.0
@@ -158,13 +160,16 @@ def _greenery(palette: Palette, road: Road, district: _District) -> None:
         if palette.chance(0.8 if district is _AVENUE else 0.2):
             for x in np.arange(rng.uniform(-45, -35), 150, rng.uniform(8, 16)):
                 plant(trees[0], x, side * (road.half_width + 1.3), 0.3)
+    lawn = rng.uniform(6, 30) if district is _PARKWAY else 1.7
     for _ in range(round(district.trees * rng.uniform(0.2, 1.4))):
         side = palette.pick([1, -1])
         plant(palette.pick(trees), rng.uniform(-45, 180), side * (back + 1.8 + rng.exponential(9)), 0.5)
-        plant(palette.pick(bushes), rng.uniform(*_DETAILED), side * (back + 1.7 + rng.exponential(4)), 0.5)
-    for bearing, distance in rng.uniform([-2, 130], [2, 300], (110, 2)):
+        plant(palette.pick(bushes), rng.uniform(*_DETAILED), side * (back + lawn + rng.exponential(4)), 0.5)
+    # Trees close most views, and not only from afar.
+    woods = palette.pick([40, 70, 130])
+    for bearing, distance in rng.uniform([-2, woods], [2, 2.3 * woods], (110, 2)):
         x, y = distance * np.cos(bearing), distance * np.sin(bearing)
-        if abs(y) > back + 6:
+        if abs(y) > back + 6 and road.is_free(Area(x, y, 1, 1)):
             road.put(palette.pick(trees), x, y, bearing, scale=rng.uniform(1, 1.7))
 
 
