@@ -58,10 +58,11 @@ weights: install
 depth-weights: install
 	mkdir -p build/meshes && cd build/meshes && apt-get download sweethome3d-furniture sweethome3d
 	for package in build/meshes/*.deb; do dpkg -x $$package build/meshes; done
-	$(PRETRAIN) --minutes 10 teacher
-	$(PRETRAIN) --minutes 65 base
-	$(PRETRAIN) --minutes 55 lite
-	cp build/depth/base/depth_base.safetensors build/depth/lite/depth_lite.safetensors defeat_ros/weights
+	$(PRETRAIN) --minutes 10 draft
+	$(PRETRAIN) --minutes 65 teacher
+	$(PRETRAIN) --minutes 48 base
+	$(PRETRAIN) --minutes 70 lite
+	cp build/depth/base/depth_*.safetensors build/depth/lite/depth_lite.safetensors defeat_ros/weights
 
 lint: develop
 	$(BIN)/ruff check .

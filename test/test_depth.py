@@ -5,9 +5,12 @@ from dataclasses import replace
 import cv2
 import numpy as np
 import pytest
+import torch
 
 from defeat_ros.data import Depth, Frame, Label, Output, Result
+from defeat_ros.depth.false_sky import without_false_sky
 from defeat_ros.depth.maps import DepthMap
+from defeat_ros.depth.network import DepthInference
 from defeat_ros.depth.obstacles import find_obstacles
 from defeat_ros.depth.weighing import Correction, Landmarks, Readings
 from defeat_ros.evaluation.depth import score_depth
@@ -170,6 +173,32 @@ def test_what_can_move_follows_the_scene_around_it_and_not_its_own_flow():
     ratio = np.exp(fused.log_depth) / true.values
     assert np.abs(ratio[~on_post] - 1).mean() < 0.01 and ratio[on_post].min() > 0.9 and ratio[on_post].max() < 1.01
     assert ratio[on_post].max() > 0.96 and fused.deviation[on_post].mean() > 1.5 * fused.deviation[~on_post].mean()
+
+
+@pytest.mark.parametrize(
+    ("rows", "depth", "is_false"), [((8, 50), 4, True), ((20, 21), 4, False), ((8, 50), 90, False)]
+)
+def test_sky_is_withdrawn_where_near_landmarks_cover_it(rows, depth, is_false):
+    """They lie all over a wall, along a wire, or on far clouds."""
+    true, rng = room(), np.random.default_rng(0)
+    labels = np.where(np.arange(120)[:, None] < 58, np.uint8(Label.SKY), true.labels)
+    learnt = DepthMap(np.where(labels == Label.SKY, 6, np.log(true.values)), 0 * true.values + 0.1, labels)
+    above, below = (
+        160 * rng.integers(*each, count) + rng.integers(0, 160, count) for each, count in ((rows, 20), ((60, 120), 60))
+    )
+    log_depths = np.r_[np.full(20, np.log(depth)), learnt.log_depth.ravel()[below]]
+    checked = without_false_sky(learnt, Landmarks(np.r_[above, below], log_depths, np.full(80, 0.05)))
+    assert checked.shows(Label.SKY).any() != is_false
+    assert not is_false or (np.allclose(checked.log_depth[:58], np.log(4)) and checked.deviation[:58].min() > 0.7)
+
+
+def test_integers_give_nearly_the_depth_of_floats(base_model, shots):
+    net, camera = base_model.depth_net, VGA.resized((256, 192))
+    rgb = torch.from_numpy(cv2.resize(shots[0].frame.rgb, camera.size))
+    with torch.no_grad():
+        exact, rounded = (DepthInference(each, camera)(rgb) for each in (net, net.in_integers()))
+    assert 0 < (exact[0] - rounded[0])[exact[2] != Label.SKY].abs().mean() < 0.03
+    assert (exact[2] == rounded[2]).float().mean() > 0.99
 
 
 def test_eval_counts_obstacles_that_read_too_far():

@@ -80,12 +80,26 @@ def test_a_fence_is_seen_through_but_its_depth_is_solid(plain):
 def test_a_thing_is_as_far_as_the_ground_it_stands_on():
     allowed, true = np.full((20, 20), GROUND, np.uint8), torch.linspace(3, 1, 20)[None, :, None].repeat(1, 1, 20)
     allowed[4:14, 8:12] = CAN_MOVE
-    foot, behind = (torch.from_numpy(each)[None] for each in standing_things(allowed, np.zeros((20, 20))))
-    upright = torch.where(foot >= 0, true[0, 14, 0], true)
-    assert depth_loss.standing(upright, foot, behind) == 0 and depth_loss.standing(true, foot, behind) > 0.2
-    depth_loss.standing(true.requires_grad_(), foot, behind).backward()
+    things = (allowed == CAN_MOVE).astype(np.uint8)
+    standing = [torch.from_numpy(each)[None] for each in standing_things(things, allowed)]
+    upright = torch.where(standing[0] >= 0, true[0, 14, 0], true)
+    assert depth_loss.standing(upright, *standing) == 0 and depth_loss.standing(true, *standing) > 0.2
+    depth_loss.standing(true.requires_grad_(), *standing).backward()
     assert abs(true.grad.sum()) < 1e-5 < true.grad.abs().sum(), "it must not move the whole map"
-    assert (standing_things(allowed, np.ones((20, 20))).foot < 0).all()
+
+
+def test_things_that_touch_in_the_picture_keep_their_own_feet():
+    things = np.zeros((20, 20), np.uint8)
+    things[4:16, 8:12], things[3:10, 12:14] = 1, 2
+    rows = standing_things(things, np.where(things, CAN_MOVE, GROUND)).foot // 20
+    assert (rows[things == 1] == 16).all() and (rows[things == 2] == 10).all()
+
+
+def test_a_sloping_view_tilts_the_ground_and_keeps_it_flat(plain):
+    seen = random_view(plain, CAMERA.size, np.random.default_rng(3), most_zoom=1, slope=0.1)
+    points = points_of(seen, (seen.weight > 0) & (seen.log_depth < 2))
+    plane = np.linalg.lstsq(points, np.ones(len(points)), rcond=None)[0]
+    assert np.abs(points @ plane - 1).max() < 0.02 and abs(plane[0]) > 0.01 and abs(plane[1] * HEIGHT - 1) < 0.01
 
 
 def test_the_depth_of_a_moving_thing_is_never_learnt_from_parallax(perceive, teacher, tmp_path):

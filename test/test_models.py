@@ -132,11 +132,40 @@ def depth_anything():
     return transformers.DepthAnythingForDepthEstimation(config).eval()
 
 
-def test_depth_anything_gives_the_answer_of_its_own_library(shots, tmp_path):
-    model, rgb = depth_anything(), shots[0].frame.rgb
-    model.save_pretrained(tmp_path)
+def depth_anything_with_processor(transformers):
     options = {"size": {"height": 252, "width": 252}, "keep_aspect_ratio": True, "ensure_multiple_of": 14}
-    processor = pytest.importorskip("transformers").DPTImageProcessorPil(**options)
+    return depth_anything(), transformers.DPTImageProcessorPil(**options)
+
+
+TINY_TRANSFORMER = {"hidden_size": 32, "num_attention_heads": 2, "num_hidden_layers": 4, "intermediate_size": 32}
+
+
+def dpt(transformers):
+    sizes = {"neck_hidden_sizes": [8] * 4, "fusion_hidden_size": 8, "image_size": 128, **TINY_TRANSFORMER}
+    config = transformers.DPTConfig(backbone_out_indices=[0, 1, 2, 3], initializer_range=0.2, **sizes)
+    return transformers.DPTForDepthEstimation(config), transformers.DPTImageProcessorPil(size=128)
+
+
+def glpn(transformers):
+    sizes = {"hidden_sizes": [8, 16, 16, 32], "num_attention_heads": [1, 2, 2, 2], "decoder_hidden_size": 8}
+    config = transformers.GLPNConfig(depths=[1] * 4, initializer_range=0.1, **sizes)
+    return transformers.GLPNForDepthEstimation(config), transformers.GLPNImageProcessorPil()
+
+
+def zoedepth(transformers):
+    options = {"use_relative_position_bias": True, "reshape_hidden_states": False, "out_indices": [1, 2, 3, 4]}
+    backbone = transformers.BeitConfig(image_size=128, **options, **TINY_TRANSFORMER)
+    sizes = {"neck_hidden_sizes": [8] * 4, "fusion_hidden_size": 8, "bottleneck_features": 8, "bin_embedding_dim": 8}
+    config = transformers.ZoeDepthConfig(backbone_config=backbone, initializer_range=0.2, **sizes)
+    processor = transformers.ZoeDepthImageProcessorPil(size={"height": 128, "width": 128}, do_pad=False)
+    return transformers.ZoeDepthForDepthEstimation(config), processor
+
+
+@pytest.mark.parametrize("build", [depth_anything_with_processor, dpt, glpn, zoedepth])
+def test_another_network_gives_the_answer_of_its_own_library(shots, tmp_path, build):
+    torch.manual_seed(0)
+    (model, processor), rgb = build(pytest.importorskip("transformers")), shots[0].frame.rgb
+    model.eval().save_pretrained(tmp_path)
     processor.save_pretrained(tmp_path)
     runtime = Perception(Settings(model="lite", precision="fp32")).runtime
     with torch.no_grad():

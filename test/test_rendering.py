@@ -15,7 +15,7 @@ from defeat_ros.tools.rendering.model import Model, Part, placement
 from defeat_ros.tools.rendering.palette import Palette
 from defeat_ros.tools.rendering.people import Person, walking
 from defeat_ros.tools.rendering.scene import FlatLight, Scene
-from defeat_ros.tools.rendering.stills import load_library, stills
+from defeat_ros.tools.rendering.stills import load_library, near_stills, stills
 from defeat_ros.tools.rendering.worlds import street
 
 CAMERA = Camera(160, 120, 100.0, 100.0, 79.5, 59.5)
@@ -145,6 +145,13 @@ def test_streets_show_every_label_and_a_seed_repeats():
     for still in pictures:
         np.testing.assert_array_equal(still.labels == SKY, np.isposinf(still.depth))
     np.testing.assert_array_equal(next(stills(0, indoors=False)).rgb, pictures[0].rgb)
+
+
+def test_near_stills_mostly_look_down_and_some_show_little_but_floor():
+    pictures = list(islice(near_stills(0), 16))
+    assert np.median([each.world_from_camera[2, 2] for each in pictures]) < -0.2
+    assert max((each.labels == GROUND).mean() for each in pictures) > 0.7
+    assert all(np.isfinite(each.depth).mean() > 0.99 for each in pictures)
 
 
 def test_a_library_model_gets_its_catalogue_size_with_z_up(tmp_path):

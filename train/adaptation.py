@@ -12,6 +12,7 @@ import torch
 from tqdm import tqdm
 
 from defeat_ros.errors import InputError
+from defeat_ros.geometry.camera import Camera
 from defeat_ros.networks.depth_net import DepthNet
 from defeat_ros.runtime import create_runtime
 from defeat_ros.settings import Settings
@@ -31,6 +32,8 @@ _VIEWS = 2
 _FRAMES_A_REPLAY = 2
 _REPLAY_SHARE = 0.25
 """Of the batches: these show rendered places, where the network must go on answering as it did."""
+_ROOM_CAMERA = Camera(512, 384, 420.0, 420.0, 255.5, 191.5)
+"""63 degrees across, as most cameras for indoors are."""
 _RATE = 1.2e-4
 _WAY_BACK = 0.5
 _NIGHT_SHARE = 0.05
@@ -43,8 +46,10 @@ def _frames(clips: list[Clip], held_out: bool, rng: np.random.Generator) -> list
     return sorted(shuffled, key=lambda each: not each[0].depth_file(each[1]).exists())
 
 
-def _replays(teacher: Teacher, seed: int) -> Iterator[Example]:
-    for still in itertools.chain.from_iterable(zip(stills(seed, True), stills(seed, False), strict=True)):
+def _replays(teacher: Teacher, own: Camera, seed: int) -> Iterator[Example]:
+    """Rooms through a common camera, and streets through the user's. The teacher is compiled anew for each camera."""
+    rooms, streets = stills(seed, True, camera=_ROOM_CAMERA), stills(seed, False, camera=own)
+    for still in itertools.chain.from_iterable(zip(rooms, streets, strict=True)):
         nothing, unlabelled = np.zeros_like(still.depth), np.full_like(still.labels, ANY_LABEL)
         yield completed(Example.exact(still.rgb, still.camera, nothing, unlabelled, False), teacher, GUESS_WEIGHT)
 
@@ -57,13 +62,11 @@ def make_banks(folder: Path, net: DepthNet, settings: Settings, end: float, seed
     clips, rng, growing = clips_in(folder), np.random.default_rng(seed), folder / f"{_BANKS}.partial"
     runtime = create_runtime(settings.device, settings.precision)
     teacher, write = Teacher(net, runtime), bank.Writer(net, runtime)
-    # With the cameras' own shapes alone, no more graphs are compiled.
-    sizes = list(dict.fromkeys(net.input_size(clip.camera.size) for clip in clips))
 
     for number, (clip, frame) in enumerate(_frames(clips, True, rng)[:_HELD_OUT_FRAMES]):
         if example := from_clip(clip, frame, teacher):
             write(growing / "held_out", f"{number}", plain_view(example, net.input_size(clip.camera.size)), rng)
-    replays = _replays(teacher, seed)
+    replays = _replays(teacher, clips[0].camera.resized(net.input_size(clips[0].camera.size)), seed)
     frames = _frames(clips, False, rng)[:_MOST_FRAMES]
     for number, (clip, frame) in enumerate(tqdm(frames, "Measuring depth", leave=False, disable=None)):
         if time.monotonic() > deadline and number >= _LEAST_FRAMES:
@@ -73,7 +76,8 @@ def make_banks(folder: Path, net: DepthNet, settings: Settings, end: float, seed
                 seen = random_view(example, net.input_size(clip.camera.size), rng, most_zoom=1.2)
                 write(growing / "own", f"{number}_{view}", in_other_light(seen, rng, _NIGHT_SHARE), rng)
         if number % _FRAMES_A_REPLAY == 0:
-            write(growing / "replay", f"{number}", random_view(next(replays), sizes[number % len(sizes)], rng), rng)
+            replay = next(replays)
+            write(growing / "replay", f"{number}", random_view(replay, net.input_size(replay.camera.size), rng), rng)
     if not ((growing / "own").exists() and (growing / "held_out").exists()):
         raise InputError("parallax has measured too few still points to learn depth from: record a richer scene")
     growing.rename(folder / _BANKS)

@@ -43,8 +43,8 @@ _HELD_OUT_STILLS = 42
 _HELD_OUT_EVERY = 33
 """One NYU picture in this many only validates."""
 _DRIVING_HEIGHT = 1.65
-_SHARES: dict[str, float] = {"nyu": 24, "rooms": 11, "near": 10, "streets": 8, "sloping_streets": 10, "camvid": 11}
-_SHARES |= {"drives": 16, "rolled_nyu": 2.5, "rolled_rooms": 3, "fenced_streets": 1.5, "fenced_drives": 3}
+_SHARES: dict[str, float] = {"nyu": 24, "rooms": 10, "near": 10, "streets": 7, "sloping_streets": 9, "camvid": 12}
+_SHARES |= {"drives": 16, "rolled_nyu": 2.5, "rolled_rooms": 2.5, "fenced_streets": 2, "fenced_drives": 5}
 """How often each source is drawn from, in per cent."""
 _VARIED = {"nyu": 380, "rooms": 1100, "streets": 400, "drives": 400}
 """About this many pictures of a source are shown again: indoors by a rolled camera, outdoors with a fence."""

@@ -95,7 +95,7 @@ def _read_parallax(clip: Clip, frame: int, guess: np.ndarray) -> Readings:
 
 
 def _off_edges(log_depth: np.ndarray) -> np.ndarray:
-    """1 on smooth surfaces and little at a step in depth. Teacher and flow both blur it, and a pupil would learn that."""
+    """1 on smooth surfaces and little at a step in depth. Teacher and flow blur steps, and a pupil would too."""
     step = cv2.morphologyEx(log_depth, cv2.MORPH_GRADIENT, np.ones((_EDGE_WIDTH, _EDGE_WIDTH), np.uint8))
     return 1 / (1 + (step / _EDGE_STEP) ** 4)
 

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
+import functools
 from typing import NamedTuple
 
 import cv2
 import numpy as np
-from scipy.ndimage import gaussian_filter
-
-from defeat_ros.geometry.camera import pixel_grid
 
 _CELL = 8
 """Pixels."""
 _LAYERS, _LAYER = 18, 0.25
 """How many, and the log depth that each spans."""
+_REACH = 2.5
+"""Deviations at which a blur is cut off."""
 
 
 class Blur(NamedTuple):
@@ -23,6 +23,13 @@ class Blur(NamedTuple):
     """The weight of readings at one place that counts as much as having none."""
 
 
+@functools.lru_cache(maxsize=32)
+def _gaussian(length: int, deviation: float) -> np.ndarray:
+    """The symmetric matrix that blurs along an axis. Its peak is 1, so a reading keeps its weight where it lies."""
+    distance = np.abs(np.subtract.outer(np.arange(length), np.arange(length))) / deviation
+    return np.where(distance <= _REACH, np.exp(-(distance**2) / 2), 0).astype(np.float32)
+
+
 class BilateralGrid:
     """For one (H, W) map of log depth."""
 
@@ -30,29 +37,34 @@ class BilateralGrid:
         height, width = log_depth.shape
         self._shape = _LAYERS, (height - 1) // _CELL + 2, (width - 1) // _CELL + 2
         middle = np.median(log_depth[::4, ::4])
-        layer = np.clip((log_depth - middle) / _LAYER + _LAYERS / 2, 0, _LAYERS - 1.001)
-        self._x, y = np.ascontiguousarray(np.moveaxis(pixel_grid((width, height)) / _CELL, -1, 0))
-        lower = np.floor(layer)
+        self._layer = np.clip((log_depth - middle) / _LAYER + _LAYERS / 2, 0, _LAYERS - 1.001)
+        lower, rows = np.floor(self._layer), np.arange(height, dtype=np.float32)[:, None] / _CELL
+        self._x, self._share = np.tile(np.arange(width, dtype=np.float32) / _CELL, (height, 1)), self._layer - lower
         # With the layers laid one under another, two bilinear look-ups make a trilinear one.
-        self._y, self._share = y + lower * self._shape[1], (layer - lower)[..., None]
-        row = np.rint(layer).astype(np.int32) * self._shape[1] + np.rint(y).astype(np.int32)
-        self._nearest = (row * self._shape[2] + np.rint(self._x).astype(np.int32)).ravel()
+        self._y = rows + lower * self._shape[1]
 
     def spread(
         self, pixels: np.ndarray, values: np.ndarray, weights: np.ndarray, blur: Blur
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Two (H, W) maps from (N,) readings at `pixels`, which are counted row by row: their weighted mean,
+        """Two grids from (N,) readings at `pixels`, which are counted row by row: their weighted mean,
         drawn towards 0 where they are few; and the share in 0..1 that they have in it.
         """
-        deviations = blur.layers, blur.cells, blur.cells
-        peak = np.prod(deviations) * (2 * np.pi) ** 1.5
+        layers, rows, columns = self._shape
+        row, column = (np.rint(each / _CELL).astype(int) for each in np.divmod(pixels, self._layer.shape[1]))
+        cells = (np.rint(self._layer.ravel()[pixels]).astype(int) * rows + row) * columns + column
 
         def blurred(amounts: np.ndarray) -> np.ndarray:
-            sums = np.bincount(self._nearest[pixels], peak * amounts, np.prod(self._shape)).astype(np.float32)
-            return gaussian_filter(sums.reshape(self._shape), deviations, mode="constant", truncate=2.5)
+            sums = np.bincount(cells, amounts, layers * rows * columns).astype(np.float32).reshape(self._shape)
+            sums = _gaussian(rows, blur.cells) @ sums @ _gaussian(columns, blur.cells)
+            return (_gaussian(layers, blur.layers) @ sums.reshape(layers, -1)).reshape(-1, columns)
 
         total, weight = blurred(weights * values), blurred(weights)
-        atlas = (np.stack([total, weight], -1) / (weight + blur.prior)[..., None]).reshape(-1, self._shape[2], 2)
-        below, above = (cv2.remap(atlas, self._x, self._y + rows, cv2.INTER_LINEAR) for rows in (0, self._shape[1]))
-        mean, share = cv2.split(below + self._share * (above - below))
-        return mean, share
+        return total / (weight + blur.prior), weight / (weight + blur.prior)
+
+    def look_up(self, grid: np.ndarray, pixels: np.ndarray | None = None) -> np.ndarray:
+        """A grid's (H, W) map; or its (1, N) values at some pixels."""
+        x, y, share = (
+            each if pixels is None else each.ravel()[None, pixels] for each in (self._x, self._y, self._share)
+        )
+        below, above = (cv2.remap(each, x, y, cv2.INTER_LINEAR) for each in (grid, grid[self._shape[1] :]))
+        return below + share * (above - below)

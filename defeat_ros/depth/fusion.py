@@ -9,6 +9,7 @@ import numpy as np
 
 from defeat_ros.data import Label
 from defeat_ros.depth.alignment import scaled_and_shifted
+from defeat_ros.depth.false_sky import without_false_sky
 from defeat_ros.depth.flow import landing, triangulate
 from defeat_ros.depth.maps import DepthMap
 from defeat_ros.depth.weighing import LEAST_LANDMARKS, Correction, Landmarks, Readings, still_pixels
@@ -48,7 +49,8 @@ class DepthFusion:
     def __call__(self, learnt: DepthMap, rgb: np.ndarray, camera: Camera, rough: np.ndarray, step: Step) -> DepthMap:
         """`learnt` and `rgb` are as `camera` sees them. `rough` is DispNet's nearness of that view, at any size."""
         small = camera.resized(size_within(camera.size, _FLOW_PIXELS))
-        correction = Correction(self._in_map_unit(learnt, rough, camera, step), small, _landmarks(step, small))
+        learnt = without_false_sky(self._in_map_unit(learnt, rough, camera, step), _landmarks(step, camera))
+        correction = Correction(learnt, small, _landmarks(step, small))
         return correction.with_readings(self._read_parallax(correction, resize(to_grey(rgb), small.size), small, step))
 
     def _in_map_unit(self, learnt: DepthMap, rough: np.ndarray, camera: Camera, step: Step) -> DepthMap:
@@ -74,11 +76,12 @@ class DepthFusion:
             return readings
         motion, nearness = rigid.inverse(memory.map_from_camera) @ step.map_from_camera, np.exp(-guess)
         has_parallax = np.linalg.norm(motion[:3, 3]) > _LEAST_PARALLAX * step.scene_depth
-        landed, depth_ratio = landing(camera, motion, nearness)
         if has_parallax:
             flow = triangulate(grey, memory.grey, camera, motion, nearness)
             readings, landed = Readings.from_nearness(flow.nearness, flow.deviation, nearness), flow.landed
-            still = still & (flow.off_line < _MOST_OFF_LINE)
+            still, depth_ratio = still & (flow.off_line < _MOST_OFF_LINE), flow.depth_ratio
+        else:
+            landed, depth_ratio = landing(camera, motion, nearness)
         remembered = Readings(
             sample(memory.readings.log_depth, landed) - np.log(depth_ratio),
             _FADING * sample(memory.readings.information, landed) * camera.contains(landed),

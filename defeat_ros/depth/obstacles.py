@@ -28,8 +28,6 @@ _GROUND_CLEARANCE = 0.12, 0.05
 _FINEST_STEP, _COLUMNS_A_BEAM = np.radians(0.5), 1.5
 _IN_FRONT = 0.75
 """An uncertain thing at under this share of a beam's range makes that beam unknown."""
-_LEAST_RETURNS = 2
-"""A beam ends at its second nearest point, so that one stray pixel stops no robot."""
 
 
 @dataclass(frozen=True)
@@ -62,7 +60,7 @@ def find_obstacles(depth: Depth, stance: Stance, stride: int) -> Obstacles:
     ground = fit_ground(points[candidates], stance) if candidates.mean() > _LEAST_GROUND else stance
     standing = np.isfinite(values) & ~looks_like_ground
     if ground.height:
-        elevation = ground.height - points @ ground.down.astype(np.float32)
+        elevation = ground.height - values * _along(rays, ground.down[:, None])[0]
         clearance = np.where(
             looks_like_ground,
             _GROUND_CLEARANCE[0] + _GROUND_CLEARANCE[1] * values,
@@ -120,30 +118,52 @@ class Scan(NamedTuple):
     """+Inf where the view is clear out to the sky or beyond range; NaN where nothing certain is known."""
 
 
+class _Fan(NamedTuple):
+    """The beams of a scan. Beam number n has the bearing (first + n) · step."""
+
+    first: int
+    beams: int
+    step: float
+
+    @classmethod
+    def across(cls, camera: Camera, stance: Stance, stride: int) -> _Fan:
+        step = max(_FINEST_STEP, _COLUMNS_A_BEAM * stride / camera.focal)
+        corners = ray_grid(camera)[[0, 0, -1, -1], [0, -1, 0, -1]] @ camera_from_scan(stance)
+        edges = np.arctan2(corners[:, 1], corners[:, 0]) if corners[:, 0].min() > 0 else np.array([-np.pi, np.pi])
+        first, last = round(edges.min() / step), round(edges.max() / step)
+        return cls(first, last - first + 1, step)
+
+    def beam(self, ahead: np.ndarray, left: np.ndarray) -> np.ndarray:
+        return np.clip(np.rint(np.arctan2(left, ahead) / self.step).astype(int) - self.first, 0, self.beams - 1)
+
+    def ranges(self, beams: np.ndarray, distances: np.ndarray) -> np.ndarray:
+        """From (N,) returns: each beam's second nearest, so that one stray pixel stops no robot; else its only one."""
+        nearest, second = np.full((2, self.beams), np.inf, np.float32)
+        np.minimum.at(nearest, beams, distances)
+        is_nearest = distances == nearest[beams]
+        np.minimum.at(second, beams[~is_nearest], distances[~is_nearest])
+        is_shared = np.bincount(beams[is_nearest], minlength=self.beams) > 1
+        return np.where(is_shared | np.isinf(second), nearest, second)
+
+
 def scan(obstacles: Obstacles, depth: Depth, stance: Stance, most_height: float) -> Scan:
-    rays, stride = ray_grid(depth.camera), obstacles.stride
-    step = max(_FINEST_STEP, _COLUMNS_A_BEAM * stride / depth.camera.focal)
-    corners = rays[[0, 0, -1, -1], [0, -1, 0, -1]] @ camera_from_scan(stance)
-    edges = np.arctan2(corners[:, 1], corners[:, 0]) if corners[:, 0].min() > 0 else np.array([-np.pi, np.pi])
-    first, last = round(edges.min() / step), round(edges.max() / step)
+    every, ground = np.s_[:: obstacles.stride, :: obstacles.stride], obstacles.ground
+    fan = _Fan.across(depth.camera, stance, obstacles.stride)
+    ahead, left, up = _along(ray_grid(depth.camera)[every], camera_from_scan(ground))
+    beams, depths = fan.beam(ahead, left), obstacles.points[..., 2]
+    distances = depths * np.sqrt(ahead**2 + left**2)
 
-    ground, values = obstacles.ground, depth.values[::stride, ::stride]
-    ahead, left, up = np.moveaxis(rays[::stride, ::stride] @ camera_from_scan(ground).astype(np.float32), -1, 0)
-    beams = np.clip(np.rint(np.arctan2(left, ahead) / step).astype(int), first, last) - first
-    depths = obstacles.points[..., 2]
-    distances, in_the_way = (
-        depths * np.hypot(ahead, left),
-        obstacles.standing & (ground.height + depths * up < most_height),
-    )
+    in_the_way = obstacles.standing & (ground.height + depths * up < most_height)
+    certainly = in_the_way & obstacles.certain
+    ranges = fan.ranges(beams[certainly], distances[certainly])
 
-    def nearest(chosen: np.ndarray) -> np.ndarray:
-        order = np.lexsort([distances[chosen], beams[chosen]])
-        hit, starts, counts = np.unique(beams[chosen][order], return_index=True, return_counts=True)
-        ranges = np.full(last - first + 1, np.inf, np.float32)
-        ranges[hit] = distances[chosen][order][starts + np.minimum(counts, _LEAST_RETURNS) - 1]
-        return ranges
+    is_hidden = fan.ranges(beams[in_the_way], distances[in_the_way]) < _IN_FRONT * ranges
+    is_open = np.bincount(beams[np.isposinf(depth.values[every])], minlength=fan.beams) > 0
+    is_unknown = is_hidden | (np.isinf(ranges) & ~is_open)
+    return Scan(fan.first * fan.step, fan.step, np.where(is_unknown, np.float32("nan"), ranges))
 
-    ranges, is_open = nearest(in_the_way & obstacles.certain), np.zeros(last - first + 1, bool)
-    is_open[beams[np.isposinf(values)]] = True
-    is_hidden = nearest(in_the_way) < _IN_FRONT * ranges
-    return Scan(first * step, step, np.where(is_hidden | (np.isinf(ranges) & ~is_open), np.float32("nan"), ranges))
+
+def _along(rays: np.ndarray, axes: np.ndarray) -> list[np.ndarray]:
+    """The (h, w) parts of a pinhole camera's (h, w, 3) rays along each column of `axes`."""
+    x, y = rays[0, :, 0], rays[:, :1, 1]
+    return [axis[0] * x + (axis[1] * y + axis[2]) for axis in axes.T.astype(np.float32)]

@@ -6,11 +6,12 @@ Each answers with a map that is depth or its inverse, up to a scale and a shift.
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable
 from pathlib import Path
 
-import cv2
 import numpy as np
+import PIL.Image
 import torch
 from torch import Tensor, nn
 
@@ -102,9 +103,11 @@ def _configured_input(rgb: np.ndarray, config: dict) -> np.ndarray:
     width, height = (size, size) if isinstance(size, int) else (size["width"], size["height"])
     if config.get("keep_aspect_ratio") or "size_divisor" in config:
         gain = max(width / rgb.shape[1], height / rgb.shape[0])
-        multiple = config.get("size_divisor") or config.get("ensure_multiple_of", 1)
+        # ZoeDepth's processor saves a default of 1/32.
+        multiple = math.ceil(config.get("size_divisor") or config.get("ensure_multiple_of", 1))
         width, height = (max(1, round(side * gain / multiple)) * multiple for side in size_of(rgb))
-    image = cv2.resize(rgb, (width, height), interpolation=cv2.INTER_CUBIC) / 255
+    resampling = config.get("resample", PIL.Image.Resampling.BICUBIC)
+    image = np.asarray(PIL.Image.fromarray(rgb).resize((width, height), resampling)) / 255
     if config.get("do_normalize"):
         image = (image - config["image_mean"]) / config["image_std"]
     return np.ascontiguousarray(image.transpose(2, 0, 1)[None], np.float32)

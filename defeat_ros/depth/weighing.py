@@ -30,6 +30,8 @@ _SMOOTH_SHARE = 0.35
 _LANDMARK_BLURS = Blur(4.0, 1.5, 1.0), Blur(1.0, 0.8, 1.0)
 _READING_BLUR = Blur(1.5, 0.8, 10.0)
 """Neighbouring readings share their errors, so it takes many to outweigh the network."""
+_EVERY_READING, _LEAST_READING = 4, 0.1
+"""One reading in this many is spread, if it has this share of the network's information."""
 
 
 class Landmarks(NamedTuple):
@@ -94,8 +96,8 @@ class Correction:
         self.still = still_pixels(self._small)
         self.log_depth = self._small.log_depth
         """Bent to fit the landmarks."""
-        self._measured_share = np.zeros_like(self.log_depth)
-        """Of its smooth error."""
+        self._measured_share: np.ndarray | float = 0.0
+        """Of its smooth error, as a grid."""
         landmarks = landmarks.within(self.still)
         if len(landmarks.pixels) >= LEAST_LANDMARKS:
             self._bend(landmarks)
@@ -103,28 +105,36 @@ class Correction:
     def _bend(self, landmarks: Landmarks) -> None:
         variance = self._small.deviation.ravel()[landmarks.pixels] ** 2
         noise = landmarks.deviations**2 + (1 - _SMOOTH_SHARE) * variance
+        residual, changes = landmarks.log_depths - self.log_depth.ravel()[landmarks.pixels], []
         for blur in _LANDMARK_BLURS:
-            residual = landmarks.log_depths - self.log_depth.ravel()[landmarks.pixels]
             # A landmark far off the rest is on a moving thing, or on the wrong side of an edge.
             weights = _SMOOTH_SHARE * variance / noise / (1 + residual**2 / (variance + noise))
             change, self._measured_share = self._grid.spread(landmarks.pixels, residual, weights, blur)
-            self.log_depth = self.log_depth + change
+            residual = residual - self._grid.look_up(change, landmarks.pixels)[0]
+            changes.append(change)
+        self.log_depth = self.log_depth + self._grid.look_up(np.sum(changes, 0))
 
     def with_readings(self, readings: Readings) -> DepthMap:
         """At the network's size. Where there is no reading, as on what can move, those around correct the network."""
         readings, variance = readings._replace(information=readings.information * self.still), self._small.deviation**2
-        weight = variance * readings.trust(self.log_depth, variance)
-        pixels = np.flatnonzero(weight > 0.1)[::4]
-        residual, weights = (readings.log_depth - self.log_depth).ravel()[pixels], weight.ravel()[pixels]
-        change, share = self._grid.spread(pixels, residual, weights / (1 + weights), _READING_BLUR)
-        prior = self.log_depth + change
-        prior_variance = variance * (1 - _SMOOTH_SHARE * np.maximum(self._measured_share, share))
+        change, share = self._spread(readings, variance)
+        prior = self.log_depth + self._grid.look_up(change)
+        prior_variance = variance * self._grid.look_up(1 - _SMOOTH_SHARE * np.maximum(self._measured_share, share))
 
         weight = prior_variance * readings.trust(prior, variance)
         gain, residual = weight / (1 + weight), readings.log_depth - prior
         # Where the two disagree, either may be the wrong one.
         deviation = np.sqrt((1 - gain) * (prior_variance + gain * residual**2))
         return self._enlarged(prior + gain * residual, deviation)
+
+    def _spread(self, readings: Readings, variance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The grids of the smooth change that a sample of the readings asks for."""
+        pixels = np.arange(0, variance.size, _EVERY_READING)
+        expected, variance = self.log_depth.ravel()[pixels], variance.ravel()[pixels]
+        sampled = Readings(*(each.ravel()[pixels] for each in readings))
+        weights = variance * sampled.trust(expected, variance)
+        weights = weights / (1 + weights) * (weights > _LEAST_READING)
+        return self._grid.spread(pixels, sampled.log_depth - expected, weights, _READING_BLUR)
 
     def _enlarged(self, log_depth: np.ndarray, deviation: np.ndarray) -> DepthMap:
         """Only the changes are enlarged, so the network's edges stay sharp."""

@@ -49,7 +49,9 @@ class Road(Site):
         if pavement and palette.chance(0.4):
             start = rng.uniform(0, 45)
             self.junction = start, start + rng.uniform(7, 14)
-        self.banks = {side: _bank(palette, self.half_width + 0.15 + pavement, self.junction is None) for side in (1, -1)}
+        self.banks = {
+            side: _bank(palette, self.half_width + 0.15 + pavement, self.junction is None) for side in (1, -1)
+        }
         self._bend = _wave(rng, palette.pick([0, 0.05, 0.2, 0.4]), rng.uniform(40, 100))
         self._rise = _wave(rng, palette.pick([0, 0.01, 0.02, 0.045]), rng.uniform(35, 100))
 

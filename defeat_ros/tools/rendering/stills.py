@@ -48,11 +48,11 @@ class Still(NamedTuple):
     world_from_camera: np.ndarray
 
 
-def stills(seed: int, indoors: bool, library: Library | None = None) -> Iterator[Still]:
-    """Several pictures in a row show the same world."""
+def stills(seed: int, indoors: bool, library: Library | None = None, camera: Camera | None = None) -> Iterator[Still]:
+    """Several pictures in a row show the same world. Without a `camera`, each has a random one."""
     palette = Palette(np.random.default_rng([seed, indoors]), library)
     while True:
-        yield from _views(palette, interior(palette) if indoors else street(palette), indoors, _BLANK)
+        yield from _views(palette, interior(palette) if indoors else street(palette), indoors, _BLANK, camera)
 
 
 def near_stills(seed: int, library: Library | None = None) -> Iterator[Still]:
@@ -65,12 +65,14 @@ def near_stills(seed: int, library: Library | None = None) -> Iterator[Still]:
             yield from _views(palette, interior(palette, close_ups=True), True, _BLANK)
 
 
-def _views(palette: Palette, world: World, indoors: bool, most_blank: float) -> Iterator[Still]:
+def _views(
+    palette: Palette, world: World, indoors: bool, most_blank: float, camera: Camera | None = None
+) -> Iterator[Still]:
     rng, views = palette.rng, 0
     for _ in range(_TRIES):
         if (viewpoint := world.viewpoint()) is None:
             continue
-        view = world.scene.view(_room_camera(rng) if indoors else _street_camera(rng), _pose(viewpoint))
+        view = world.scene.view(camera or (_room_camera(rng) if indoors else _street_camera(rng)), _pose(viewpoint))
         if not _is_useful(view, _LEAST_MEDIAN_INDOORS if indoors else _LEAST_MEDIAN_OUTDOORS, most_blank):
             continue
         rgb = sensor.by_day(photograph(world.scene.colours(view), rng), rng)
