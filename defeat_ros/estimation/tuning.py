@@ -55,7 +55,7 @@ class WindowTuning:
     """What is known of a landmark becomes its prior in a new host, with so many times the deviation: most of the
     observations behind it are counted again.
     """
-    most_zoom: float = 0.5
+    most_zoom: float = 0.8
     """The change in log distance, and the travel over the distance, up to which a patch may be found again."""
 
 

@@ -58,7 +58,8 @@ def best_placement(
     # Facing one wall, two motions fit about equally. The one that carries on from the last frame is the likelier.
     # Wrong matches add the same cost to every solution, so where they are many, only the count tells.
     explains_more = agrees(best).sum() > RECOVERY.clearly_more * agrees(first).sum() + 2 * TRACKING.least_inliers
-    return best if explains_more or best.cost < RECOVERY.clearly_better * first.cost else first
+    has_failed = agrees(first).sum() < TRACKING.least_inliers
+    return best if has_failed or explains_more or best.cost < RECOVERY.clearly_better * first.cost else first
 
 
 def _minimal_solutions(local_map: LocalMap, matches: Matches) -> Iterator[np.ndarray | None]:

@@ -82,6 +82,9 @@ class Tracker:
         miss = median(np.abs(matches.pixels - expected.pixels[matches.rows]).sum(1))
         widths = [width for width in TRACKING.rough_widths[:-1] if width < max(3 * miss, TRACKING.rough_tolerance + 1)]
         rough = local.place(matches, prediction.map_from_camera, prediction, widths)
+        # Patches on edges align wherever a wrong pose sends them, so they could not tell it from the right one.
+        if np.count_nonzero(agrees(rough)) < max(TRACKING.least_inliers, TRACKING.least_inlier_share * len(found)):
+            return None
         return self._refine(view, rough.state.poses[-1], prediction, _NO_MATCHES)
 
     def recover(self, view: View, prediction: Prediction, posenet: np.ndarray | None) -> Fix | None:

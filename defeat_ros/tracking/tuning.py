@@ -54,7 +54,7 @@ class TrackingTuning:
     """Of the pyramid, from which that flow starts."""
     retry_level: int = 2
     """Of the pyramid, from which flow seeks a landmark that did not align where it was expected."""
-    patience: float = 0.25
+    patience: float = 1.0
     """Seconds for which a landmark may be in view and not be found."""
     convincing_share: float = 0.5
     """Of the previous frame's proven landmarks that should still show. With fewer, descriptors are matched too."""
