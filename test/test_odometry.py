@@ -1,3 +1,5 @@
+import subprocess
+import sys
 import threading
 import time
 from dataclasses import replace
@@ -260,6 +262,26 @@ def test_a_live_pose_does_not_wait_for_the_mapper(metric, shots, monkeypatch):
     finally:
         may_work.set()
     assert motions[-1].state is State.TRACKING and motions[-1].twist[2] == pytest.approx(8, rel=0.05)
+
+
+def test_no_kernel_is_left_to_compile_once_frames_come():
+    program = """
+import gc, numba
+from defeat_ros import Output, Perception, Settings
+from defeat_ros.tools.rendering.drive import Drive
+
+def signatures():
+    return [each.signatures for each in gc.get_objects() if type(each) is numba.core.registry.CPUDispatcher]
+
+frames = [shot.frame for shot in Drive(frames=12, seed=1)]
+perception = Perception(Settings().changed({"model": "lite", "scale.camera_height": 1.65}))
+perception.prepare(frames[0])
+before = sum(map(len, signatures()))
+for frame in frames:
+    perception(frame)
+assert sum(map(len, signatures())) == before
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)
 
 
 def test_a_fisheye_tracks_what_lies_behind_it(perceive):

@@ -88,7 +88,7 @@ class LocalMap:
             ),
             DepthPrior(inverse_distances, self.deviations[rows]),
         ]
-        if prediction.deviation < np.inf:
+        if prediction.deviation < np.inf and count < WINDOW.most_loosening * WINDOW.enough_tracks:
             step = prediction.map_from_camera[None, :3, 3] - self.poses[-1, :3, 3]
             deviation = prediction.deviation * loosening(count)
             factors.append(StepPrior(np.array([[frame - 1, frame]]), step, np.array([deviation])))

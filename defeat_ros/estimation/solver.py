@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg.lapack import dgesv
 
 from defeat_ros.estimation.factors import Factor, Linearisation
 from defeat_ros.estimation.normal_equations import (
@@ -67,7 +68,7 @@ def solve(problem: Problem, state: State, widths: Sequence[float]) -> Solution:
         variances = (inverse_distances > 0) / equations.landmark_hessian
         hessian, gradient = schur_complement(equations, variances)
         hessian += damping
-        step[problem.free] = free_step = np.linalg.solve(hessian, -gradient)
+        step[problem.free] = free_step = _solved(hessian, -gradient)
         state = state.moved(step, np.maximum(inverse_distances + landmark_steps(equations, variances, free_step), 0))
     information = np.zeros(len(inverse_distances))
     add_landmark_terms(linear[0], weights[0], information, np.zeros_like(information))
@@ -83,6 +84,12 @@ def without_landmarks(factors: Sequence[Factor], state: State, width: float, pri
     equations = _assemble(problem, state, linear, weights, problem.free)
     variances = (state.inverse_distances > 0) / equations.landmark_hessian
     return Prior(state, *schur_complement(equations, variances))
+
+
+def _solved(matrix: np.ndarray, vector: np.ndarray) -> np.ndarray:
+    """LAPACK itself: for six unknowns, NumPy's checks take most of the time."""
+    *_, solution, failure = dgesv(matrix, vector)
+    return solution * np.nan if failure else solution
 
 
 def _slots(problem: Problem, state: State) -> np.ndarray:

@@ -43,6 +43,7 @@ class WindowTuning:
     enough_tracks: int = 150
     """With more tracks than this, priors on steps are loosened: they would only make the estimate lag."""
     most_loosening: float = 3.0
+    """Past that, a frame is placed without one."""
     learnt_deviation: float = 1.0
     """Of a learnt inverse distance, as a share of it and of the scene's."""
     pose_share: float = 0.01

@@ -56,7 +56,9 @@ def from_quaternion(translation: np.ndarray, xyzw: np.ndarray) -> np.ndarray:
 
 def quaternion(motion: np.ndarray) -> np.ndarray:
     """The rotation, as x, y, z, w."""
-    return Rotation.from_matrix(motion[:3, :3]).as_quat()
+    turn = to_step(motion)[3:]
+    half = math.hypot(*turn) / 2
+    return np.append(turn * (math.sin(half) / (2 * half) if half else 0.0), math.cos(half))
 
 
 def angle(motion: np.ndarray) -> np.ndarray:

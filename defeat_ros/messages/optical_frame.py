@@ -14,6 +14,7 @@ from defeat_ros.sensors.frame_tree import FrameTree, Link
 from defeat_ros.settings import Settings
 
 log = logging.getLogger(__name__)
+_IDENTITY = np.eye(4)
 _NEGLIGIBLE = 1e-3
 """Metres or radians."""
 _BASELINE_TOLERANCE = 0.25
@@ -60,6 +61,8 @@ class OpticalFrame:
     ) -> np.ndarray:
         """R turns the camera into its rectified view. P's last column puts a pair's second camera beside the first."""
         r, p = info.r.reshape(3, 3), info.p.reshape(3, 4)
+        if not p[:2, 3].any() and (not rectified or (r == _IDENTITY[:3, :3]).all()):
+            return _IDENTITY
         is_rotation = np.isfinite(r).all() and np.allclose(r @ r.T, np.eye(3), atol=0.01) and np.linalg.det(r) > 0
         unrectify = Rotation.from_matrix(r).as_matrix().T if is_rotation else np.eye(3)
         offset = np.zeros(3)

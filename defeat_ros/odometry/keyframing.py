@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import time
 from concurrent.futures import Executor, Future
 from dataclasses import replace
 from typing import NamedTuple
@@ -113,5 +114,7 @@ class Keyframing:
         )
 
     def _begin(self, keyframe: Keyframe, bundle: Bundle) -> None:
+        if not bundle.waits:
+            self._thread.submit(time.sleep, KEYFRAMES.head_start)
         self._pending = _Pending(keyframe, bundle.tick.seconds, self._thread.submit(self._mapper, keyframe))
         self._keyframes, self._tracks = self._keyframes + 1, len(keyframe.seen)

@@ -104,7 +104,7 @@ class Odometry:
         if not self._keyframing.offer(bundle, self.step, fix, turn_rate, self._tracker.given_up):
             return
         self.step = replace(self.step, drifts=True)
-        if self._keyframing.is_starting:
+        if bundle.waits and self._keyframing.is_starting:
             unadjusted, map_from_earlier = self.step, self._tracker.map.local.poses[-1]
             update = self._take_in()
             self.step = with_keyframe_landmarks(self.step, update)

@@ -36,6 +36,8 @@ class KeyframeTuning:
     """Radians that make a keyframe where PoseNet is the only method."""
     delay: float = 0.085
     """Seconds of the camera's time after which the mapper's work on a keyframe is taken in."""
+    head_start: float = 0.002
+    """Seconds in which a live pose is published, before the mapper competes with it for Python's lock."""
     immediate: int = 4
     """For a map's first keyframes, so many, the frame waits for that work. It gives the first depths and metres."""
     late_wheels: int = 8

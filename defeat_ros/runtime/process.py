@@ -22,8 +22,8 @@ def tune_process(training: bool = False) -> None:
     The idle pools of BLAS and PyTorch spin, so on a small CPU a second one slows the first by more than it gains.
     """
     threadpoolctl.threadpool_limits(1, "blas")
+    cv2.setNumThreads(1)
     if training:
-        cv2.setNumThreads(1)
         torch.set_flush_denormal(True)
     else:
         torch.set_num_threads(1)

@@ -14,7 +14,7 @@ from defeat_ros.tracking.tuning import PATCHES
 _LEAST_SIDE = 20
 """Pixels, of the smallest level."""
 _MOST_LEVELS = 6
-_BLUR = cv2.getGaussianKernel(7, PATCHES.blur, cv2.CV_32F)
+_BLUR = cv2.getGaussianKernel(5, PATCHES.blur, cv2.CV_32F)
 _FARTHEST = np.float32(1e5)
 """Pixels. A warp beyond this has diverged."""
 _EDGE = np.float32(1.01)

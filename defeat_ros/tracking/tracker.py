@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from defeat_ros.estimation.local_map import Expected, Matches, Prediction
 from defeat_ros.estimation.reprojection import in_pixels, isotropic
-from defeat_ros.estimation.tuning import SOLVER
+from defeat_ros.estimation.tuning import SOLVER, WINDOW
 from defeat_ros.tracking import patches
 from defeat_ros.tracking.flow import follow
 from defeat_ros.tracking.patches import Aligned
@@ -39,7 +40,7 @@ class Fix:
     """The median reprojection error, in pixels."""
     width: float
     """Of the robust kernel that suits this frame's sharpness."""
-    sought: np.ndarray
+    in_sight: np.ndarray
     """The rows of all landmarks that should have been in sight."""
     is_convincing: bool
     """Whether so many of the previous frame's were found again that no other pose need be tried."""
@@ -52,7 +53,7 @@ class Tracker:
     """`follow` and `recover` change nothing. `accept` or `miss` ends a frame."""
 
     def __init__(self, tracked_map: TrackedMap, tracks: Tracks, first: View) -> None:
-        self.map, self._tracks = tracked_map, tracks
+        self.map, self._tracks, self._frames = tracked_map, tracks, 0
         self._pyramids: dict[int, Pyramid] = {first.stamp: first.pyramid}
         """By stamp, of the frames from which flow can follow a landmark: the last accepted, and a keyframe."""
 
@@ -70,22 +71,16 @@ class Tracker:
 
     def follow(self, view: View, prediction: Prediction) -> Fix | None:
         """With no network: a few landmarks are followed by optical flow, and their pose tells where the others are."""
-        local, expected = self.map.local, self.map.local.expected(prediction.map_from_camera)
-        candidates = np.flatnonzero(self._followable() & view.sees(expected.pixels, patches.RADIUS))
-        scouts = candidates[:: len(candidates) // TRACKING.scouts + 1]
-        levels = np.full(len(scouts), len(view.pyramid.levels))
-        pixels, correlations = self._flow(view, scouts, expected.pixels[scouts], self._shapes(expected, scouts), levels)
-        found = np.flatnonzero(correlations > TRACKING.scout_correlation)
-        if len(found) < TRACKING.least_inliers:
-            return None
-        matches = Matches(scouts[found], pixels[found], isotropic(len(found), TRACKING.rough_deviation))
-        miss = median(np.abs(matches.pixels - expected.pixels[matches.rows]).sum(1))
-        widths = [width for width in TRACKING.rough_widths[:-1] if width < max(3 * miss, TRACKING.rough_tolerance + 1)]
-        rough = local.place(matches, prediction.map_from_camera, prediction, widths)
-        # Patches on edges align wherever a wrong pose sends them, so they could not tell it from the right one.
-        if np.count_nonzero(agrees(rough)) < max(TRACKING.least_inliers, TRACKING.least_inlier_share * len(found)):
-            return None
-        return self._refine(view, rough.state.poses[-1], prediction, _NO_MATCHES)
+        rough = self._scout(view, prediction)
+        fix = None if rough is None else self._refine(view, rough, prediction, _NO_MATCHES)
+        if fix is None or not fix.is_convincing or not self._is_ambiguous(fix, prediction):
+            return fix
+        if np.isinf(prediction.deviation):
+            return replace(fix, is_convincing=False)
+        matches = fix.matches._replace(covariances=isotropic(len(fix), TRACKING.rough_deviation))
+        matches = Matches(*(np.ascontiguousarray(each[:: len(fix) // (2 * TRACKING.scouts) + 1]) for each in matches))
+        rival = best_placement(self.map.local, matches, replace(prediction, map_from_camera=fix.map_from_camera), None)
+        return self._refine(view, rival.state.poses[-1], prediction, _NO_MATCHES)
 
     def recover(self, view: View, prediction: Prediction, posenet: np.ndarray | None) -> Fix | None:
         """By descriptors. `posenet` is that network's map_from_camera, if it has one."""
@@ -104,14 +99,36 @@ class Tracker:
 
     def accept(self, view: View, fix: Fix, elapsed: float) -> None:
         tracks, rows = self._tracks, fix.matches.rows
-        tracks.missed[fix.sought] += elapsed
+        tracks.missed[fix.in_sight] += elapsed
         tracks.stamps[rows], tracks.pixels[rows], tracks.missed[rows] = view.stamp, fix.matches.pixels, 0
         tracks.shapes[rows], tracks.slants[rows], tracks.proven[rows] = fix.shapes, fix.slants, True
-        self._pyramids = {view.stamp: view.pyramid}
+        self._pyramids, self._frames = {view.stamp: view.pyramid}, self._frames + 1
 
     def miss(self, view: View, map_from_camera: np.ndarray, elapsed: float) -> None:
         """None was found of the landmarks that this guess of the pose puts in sight."""
         self._tracks.missed[view.sees(self.map.local.expected(map_from_camera).pixels, patches.RADIUS)] += elapsed
+
+    def _scout(self, view: View, prediction: Prediction) -> np.ndarray | None:
+        """A rough map_from_camera."""
+        local, expected = self.map.local, self.map.local.expected(prediction.map_from_camera)
+        candidates = np.flatnonzero(self._followable() & view.sees(expected.pixels, patches.RADIUS))
+        scouts = candidates[:: len(candidates) // TRACKING.scouts + 1]
+        levels = np.full(len(scouts), len(view.pyramid.levels))
+        pixels, correlations = self._flow(view, scouts, expected.pixels[scouts], self._shapes(expected, scouts), levels)
+        found = np.flatnonzero(correlations > TRACKING.scout_correlation)
+        if len(found) < TRACKING.least_inliers:
+            return None
+        matches = Matches(scouts[found], pixels[found], isotropic(len(found), TRACKING.rough_deviation))
+        miss = median(np.abs(matches.pixels - expected.pixels[matches.rows]).sum(1))
+        widest = max(TRACKING.widest_kernel * miss, TRACKING.rough_tolerance)
+        widths = [width for width in TRACKING.rough_widths[:-1] if width <= widest]
+        if len(candidates) > WINDOW.most_loosening * WINDOW.enough_tracks:
+            prediction = replace(prediction, deviation=np.inf)
+        rough = local.place(matches, prediction.map_from_camera, prediction, widths)
+        # Patches on edges align wherever a wrong pose sends them, so they could not tell it from the right one.
+        if np.count_nonzero(agrees(rough)) < max(TRACKING.least_inliers, TRACKING.least_inlier_share * len(found)):
+            return None
+        return rough.state.poses[-1]
 
     def _followable(self) -> np.ndarray:
         stamps = list(self._pyramids)
@@ -119,6 +136,11 @@ class Tracker:
         for stamp in stamps[1:]:
             followable |= self._tracks.stamps == stamp
         return followable
+
+    def _has_turn(self, rows: np.ndarray) -> np.ndarray:
+        """Landmarks that have been missing for a while are seldom found, so they take turns."""
+        is_recent = self._tracks.missed[rows] <= TRACKING.eagerness
+        return is_recent | ((self._tracks.ids[rows] + self._frames) % TRACKING.turns == 0)
 
     def _shapes(self, expected: Expected, rows: np.ndarray) -> np.ndarray:
         return product(expected.slopes.take(rows, 0), self._tracks.slants.take(rows, 0))
@@ -141,7 +163,10 @@ class Tracker:
         is_matched = np.zeros(len(self._tracks), bool)
         is_matched[matched.rows] = np.isfinite(expected.spreads[matched.rows])
         expected.pixels[matched.rows[is_matched[matched.rows]]] = matched.pixels[is_matched[matched.rows]]
-        sought = np.flatnonzero((self._tracks.missed <= TRACKING.patience) & view.sees(expected.pixels, patches.RADIUS))
+        in_sight = np.flatnonzero(
+            (self._tracks.missed <= TRACKING.patience) & view.sees(expected.pixels, patches.RADIUS)
+        )
+        sought = in_sight[is_matched[in_sight] | self._has_turn(in_sight)]
         aligned = self._search(view, expected, sought, is_matched[sought])
 
         kept = np.flatnonzero(aligned.found & view.sees(aligned.pixels, patches.RADIUS - 1))
@@ -165,8 +190,8 @@ class Tracker:
             points=expected.points.take(matches.rows, 0),
             error=median(in_pixels(solution.residuals.take(good, 0), matches.covariances)),
             width=width,
-            sought=sought,
-            is_convincing=self._is_convincing(matches.rows, sought, solution.state.poses[-1], prediction),
+            in_sight=in_sight,
+            is_convincing=self._is_convincing(matches.rows, sought),
         )
 
     def _search(self, view: View, expected: Expected, rows: np.ndarray, is_matched: np.ndarray) -> Aligned:
@@ -192,15 +217,17 @@ class Tracker:
             aligned.covariances[bare] = isotropic(1, PATCHES.keypoint_deviation)
         return aligned
 
-    def _is_convincing(self, found: np.ndarray, sought: np.ndarray, pose: np.ndarray, prediction: Prediction) -> bool:
-        counted, local = self._followable(), self.map.local
+    def _is_convincing(self, found: np.ndarray, sought: np.ndarray) -> bool:
+        counted = self._followable()
         if np.count_nonzero(proven := counted & self._tracks.proven) >= TRACKING.convincing_count:
             counted = proven
         again, due = np.count_nonzero(counted[found]), np.count_nonzero(counted[sought])
-        if len(found) < TRACKING.convincing_count or again < TRACKING.convincing_share * due:
-            return False
-        parallax = np.linalg.norm(pose[:3, 3] - local.poses[-1, :3, 3]) / prediction.scene_depth
-        return bool(parallax < TRACKING.least_parallax or not is_young(local, found))
+        return bool(len(found) >= TRACKING.convincing_count and again >= TRACKING.convincing_share * due)
+
+    def _is_ambiguous(self, fix: Fix, prediction: Prediction) -> bool:
+        """Once the camera has moved, landmarks of unknown distance may fit another motion as well."""
+        travel = math.dist(fix.map_from_camera[:3, 3], self.map.local.poses[-1, :3, 3])
+        return travel > TRACKING.least_parallax * prediction.scene_depth and is_young(self.map.local, fix.matches.rows)
 
 
 def median(values: np.ndarray) -> float:

@@ -35,7 +35,7 @@ class PatchTuning(NamedTuple):
 class TrackingTuning:
     least_inliers: int = 15
     least_inlier_share: float = 0.3
-    scouts: int = 100
+    scouts: int = 80
     """Landmarks that are followed by optical flow to find a first pose."""
     scout_correlation: float = 0.7
     rough_deviation: float = 1.0
@@ -43,6 +43,8 @@ class TrackingTuning:
     rough_tolerance: float = 3.0
     """Pixels within which such a match agrees with a pose."""
     rough_widths: tuple[float, ...] = (24.0, 8.0, 3.0, 1.5, 1.5)
+    widest_kernel: float = 3.0
+    """The scouts skip those that are wider than so many times their median miss."""
     fine_widths: tuple[float, ...] = (6.0, 2.4, 1.2)
     least_width: float = 0.8
     most_width: float = 2.0
@@ -56,6 +58,10 @@ class TrackingTuning:
     """Of the pyramid, from which flow seeks a landmark that did not align where it was expected."""
     patience: float = 1.0
     """Seconds for which a landmark may be in view and not be found."""
+    eagerness: float = 0.11
+    """Seconds for which it is sought in every frame."""
+    turns: int = 4
+    """After that, in one frame of so many."""
     convincing_share: float = 0.5
     """Of the previous frame's proven landmarks that should still show. With fewer, descriptors are matched too."""
     convincing_count: int = 120
