@@ -19,6 +19,7 @@ from defeat_ros.geometry.lens import bearings_of
 from defeat_ros.mapping.keyframe import Keyframe, MapUpdate
 from defeat_ros.mapping.metres import ScaleReader
 from defeat_ros.mapping.tuning import MAPPING
+from defeat_ros.networks.keypoint_net import DESCRIPTOR_SIZE
 from defeat_ros.runtime.process import ONE_BLAS_THREAD
 from defeat_ros.tracking import patches
 from defeat_ros.tracking.seeding import choose_seeds, keypoints_on
@@ -26,7 +27,6 @@ from defeat_ros.tracking.tracks import TrackedMap, Tracks
 from defeat_ros.tracking.tuning import TRACKING
 
 log = logging.getLogger(__name__)
-_DESCRIPTOR = 128
 _EXACT = 1e-3
 """The deviation of a unit that is given by definition."""
 
@@ -42,11 +42,8 @@ class Mapper:
             self._window.add_reading(Readings.of_unit(0, 1.0, SCALE.model_start if source == "model" else _EXACT))
         self.next_landmark, self._has_landmarks = first_landmark, has_landmarks
         self._read_scale, self._map_from_learnt = ScaleReader(), 1.0
-        self._map = TrackedMap(
-            self._window.local_map(),
-            patches.cut(view.pyramid, view.grey, np.zeros((0, 2))),
-            np.zeros((0, _DESCRIPTOR), np.float32),
-        )
+        none = patches.cut_surroundings(view.pyramid, np.zeros((0, 2)))
+        self._map = TrackedMap(self._window.local_map(), none, none, np.zeros((0, DESCRIPTOR_SIZE), np.float32))
         self._replenished: int | None = 0
         """How many tracks the latest new landmarks made up, as the next keyframe found. None until it has come."""
         self._replenished_at = 0
@@ -121,22 +118,24 @@ class Mapper:
 
     def _renew_map(self, keyframe: Keyframe, is_replenished: bool) -> Tracks:
         """Makes the tracker's map follow the window, and gives the tracks that start in this keyframe."""
-        window, view, seen = self._window, keyframe.view, keyframe.seen
-        kept = self._map.local.landmarks.ids.searchsorted(window.landmarks.ids)
-        looks, descriptors, pixels = self._map.patches[kept], self._map.descriptors[kept], np.zeros((0, 2))
-        ids = np.zeros(0, int)
-        if is_replenished:
-            keypoints, fresh_descriptors = view.keypoints()
-            tracked, nearest = keypoints_on(seen.pixels, keypoints)
-            descriptors[window.landmarks.ids.searchsorted(seen.ids[tracked])] = fresh_descriptors[nearest]
-            seeds = choose_seeds(view, keypoints, seen.pixels)
-            seeds = seeds[np.isfinite(view.camera.bearings(keypoints[seeds])[:, 0])]
-            pixels, ids = keypoints[seeds], self._start_landmarks(keyframe, keypoints[seeds])
-            looks, descriptors = (
-                looks + patches.cut(view.pyramid, view.grey, pixels),
-                np.concatenate([descriptors, fresh_descriptors[seeds]]),
-            )
-        self._map = TrackedMap(window.local_map(), looks, descriptors)
+        window, view, seen, old = self._window, keyframe.view, keyframe.seen, self._map
+        kept = old.local.landmarks.ids.searchsorted(window.landmarks.ids)
+        if not is_replenished:
+            self._map = TrackedMap(window.local_map(), old.patches[kept], old.surroundings[kept], old.descriptors[kept])
+            return Tracks.starting(np.zeros(0, int), view.stamp, np.zeros((0, 2)))
+
+        (keypoints, fresh_descriptors), descriptors = view.keypoints(), old.descriptors[kept]
+        tracked, nearest = keypoints_on(seen.pixels, keypoints)
+        descriptors[window.landmarks.ids.searchsorted(seen.ids[tracked])] = fresh_descriptors[nearest]
+        seeds = choose_seeds(view, keypoints, seen.pixels)
+        pixels = keypoints[seeds]
+        ids = self._start_landmarks(keyframe, pixels)
+        self._map = TrackedMap(
+            local=window.local_map(),
+            patches=old.patches[kept] + patches.cut(view.pyramid, view.grey, pixels),
+            surroundings=old.surroundings[kept] + patches.cut_surroundings(view.pyramid, pixels),
+            descriptors=np.concatenate([descriptors, fresh_descriptors[seeds]]),
+        )
         return Tracks.starting(ids, view.stamp, pixels)
 
     def _start_landmarks(self, keyframe: Keyframe, pixels: np.ndarray) -> np.ndarray:

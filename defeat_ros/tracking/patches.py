@@ -78,6 +78,11 @@ def cut(pyramid: Pyramid, grey: np.ndarray, pixels: np.ndarray) -> Patches:
     return both[np.argsort(np.argsort(is_noisy, kind="stable"))]
 
 
+def cut_surroundings(pyramid: Pyramid, pixels: np.ndarray) -> Patches:
+    """Coarse patches, which align from far away."""
+    return _cut(pyramid, min(PATCHES.coarse_level, len(pyramid.levels) - 1), pixels)[0]
+
+
 def _cut(pyramid: Pyramid, level: int, pixels: np.ndarray) -> tuple[Patches, np.ndarray]:
     """With their contrasts."""
     image, points = pyramid.image(level), (pixels[:, None] / 2**level).astype(np.float32) + _GRID.T

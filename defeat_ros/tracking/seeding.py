@@ -30,7 +30,7 @@ def choose_seeds(view: View, keypoints: np.ndarray, taken: np.ndarray) -> np.nda
         seeds = _best_in_empty_cells(view, keypoints, suitable, taken, cells)
         if len(seeds) + len(taken) >= SEEDS.enough:
             break
-    return seeds
+    return seeds[np.isfinite(view.camera.bearings(keypoints[seeds])[:, 0])]
 
 
 def _best_in_empty_cells(

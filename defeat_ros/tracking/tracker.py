@@ -173,7 +173,7 @@ class Tracker:
         if len(kept) < TRACKING.least_inliers:
             return None
         matches = Matches(sought[kept], aligned.pixels.take(kept, 0), aligned.covariances.take(kept, 0))
-        solution = local.place(matches, rough, prediction, TRACKING.fine_widths)
+        solution = local.place(matches, rough, prediction, self._widths(matches, expected))
         width = min(max(TRACKING.median_widths * median(solution.errors), TRACKING.least_width), TRACKING.most_width)
         good = np.flatnonzero(solution.errors < SOLVER.outlier_widths * width)
         if len(good) < max(TRACKING.least_inliers, TRACKING.least_inlier_share * len(kept)):
@@ -195,18 +195,15 @@ class Tracker:
         )
 
     def _search(self, view: View, expected: Expected, rows: np.ndarray, is_matched: np.ndarray) -> Aligned:
-        """Flow first brings the landmarks of uncertain distance within reach, and then those that did not align."""
+        """Flow first brings the landmarks of uncertain distance within reach. Those that do not align get a second try."""
         guesses, shapes = expected.pixels.take(rows, 0), self._shapes(expected, rows)
         levels = np.ceil(np.log2(np.maximum(expected.spreads[rows] / TRACKING.direct_reach, 1))).astype(int)
-        levels[is_matched] = 0
-        starts = self._flow(view, rows, guesses, shapes, np.minimum(levels, TRACKING.most_level))[0]
+        levels = np.minimum(levels, TRACKING.most_level) * ~is_matched
+        starts = self._flow(view, rows, guesses, shapes, levels)[0]
         aligned = patches.align(view.pyramid, self.map.patches, rows, starts, shapes)
 
-        again = np.flatnonzero(~aligned.found & self._followable()[rows] & ~is_matched)
-        levels = np.where(
-            levels[again] < TRACKING.retry_level, TRACKING.retry_level, levels[again].clip(max=TRACKING.most_level) - 1
-        )
-        starts = self._flow(view, rows[again], guesses[again], shapes[again], levels)[0]
+        again = np.flatnonzero(~aligned.found & ~is_matched)
+        starts = self._second_starts(view, rows[again], guesses[again], shapes[again], levels[again])
         second = patches.align(view.pyramid, self.map.patches, rows[again], starts, shapes[again])
         for column, retried in zip(aligned, second, strict=True):
             column[again] = retried
@@ -216,6 +213,25 @@ class Tracker:
             aligned.found[bare], aligned.pixels[bare], aligned.shapes[bare] = True, guesses[bare], shapes[bare]
             aligned.covariances[bare] = isotropic(1, PATCHES.keypoint_deviation)
         return aligned
+
+    def _second_starts(
+        self, view: View, rows: np.ndarray, guesses: np.ndarray, shapes: np.ndarray, levels: np.ndarray
+    ) -> np.ndarray:
+        """By flow from another level than the first time. A landmark that the previous frame did not show may have
+        drifted far from its place in the map, and is sought by its surroundings.
+        """
+        levels = np.where(levels < TRACKING.retry_level, TRACKING.retry_level, levels - 1)
+        starts = self._flow(view, rows, guesses, shapes, levels)[0]
+        lost = np.flatnonzero(~self._followable()[rows])
+        starts[lost] = patches.align(view.pyramid, self.map.surroundings, rows[lost], guesses[lost], shapes[lost]).pixels
+        return starts
+
+    def _widths(self, matches: Matches, expected: Expected) -> tuple[float, ...]:
+        """Old landmarks that turn up away from their places show a drift, which a narrow kernel would keep."""
+        returned = np.flatnonzero(~self._followable()[matches.rows])
+        misses = np.abs(matches.pixels[returned] - expected.pixels[matches.rows[returned]]).sum(1)
+        has_drifted = np.count_nonzero(misses > TRACKING.rough_tolerance) >= TRACKING.least_inliers
+        return TRACKING.drift_widths + TRACKING.fine_widths if has_drifted else TRACKING.fine_widths
 
     def _is_convincing(self, found: np.ndarray, sought: np.ndarray) -> bool:
         counted = self._followable()

@@ -14,10 +14,11 @@ from defeat_ros.tracking.patches import Patches
 
 @dataclass(frozen=True)
 class TrackedMap:
-    """The three have the same rows."""
+    """All have the same rows."""
 
     local: LocalMap
     patches: Patches
+    surroundings: Patches
     descriptors: np.ndarray
 
 

@@ -25,6 +25,8 @@ class PatchTuning(NamedTuple):
     """The share of the variance along an edge that counts across it too."""
     keypoint_deviation: float = 3.0
     """Pixels, of a keypoint whose patch does not align."""
+    coarse_level: int = 2
+    """Of the pyramid, for the patches of a landmark's surroundings."""
     most_noise: float = 0.4
     """The image's noise over a small patch's contrast, beyond which a large patch is taken."""
     least_sharpness: float = 0.4
@@ -46,6 +48,7 @@ class TrackingTuning:
     widest_kernel: float = 3.0
     """The scouts skip those that are wider than so many times their median miss."""
     fine_widths: tuple[float, ...] = (6.0, 2.4, 1.2)
+    drift_widths: tuple[float, ...] = (30.0, 12.0)
     least_width: float = 0.8
     most_width: float = 2.0
     median_widths: float = 2.5
