@@ -173,7 +173,7 @@ class Tracker:
         if len(kept) < TRACKING.least_inliers:
             return None
         matches = Matches(sought[kept], aligned.pixels.take(kept, 0), aligned.covariances.take(kept, 0))
-        solution = local.place(matches, rough, prediction, self._widths(matches, expected))
+        solution = local.place(matches, rough, prediction, TRACKING.fine_widths)
         width = min(max(TRACKING.median_widths * median(solution.errors), TRACKING.least_width), TRACKING.most_width)
         good = np.flatnonzero(solution.errors < SOLVER.outlier_widths * width)
         if len(good) < max(TRACKING.least_inliers, TRACKING.least_inlier_share * len(kept)):
@@ -223,18 +223,16 @@ class Tracker:
         levels = np.where(levels < TRACKING.retry_level, TRACKING.retry_level, levels - 1)
         starts = self._flow(view, rows, guesses, shapes, levels)[0]
         lost = np.flatnonzero(~self._followable()[rows])
-        starts[lost] = patches.align(view.pyramid, self.map.surroundings, rows[lost], guesses[lost], shapes[lost]).pixels
+        starts[lost] = patches.align(
+            view.pyramid, self.map.surroundings, rows[lost], guesses[lost], shapes[lost]
+        ).pixels
         return starts
-
-    def _widths(self, matches: Matches, expected: Expected) -> tuple[float, ...]:
-        """Old landmarks that turn up away from their places show a drift, which a narrow kernel would keep."""
-        returned = np.flatnonzero(~self._followable()[matches.rows])
-        misses = np.abs(matches.pixels[returned] - expected.pixels[matches.rows[returned]]).sum(1)
-        has_drifted = np.count_nonzero(misses > TRACKING.rough_tolerance) >= TRACKING.least_inliers
-        return TRACKING.drift_widths + TRACKING.fine_widths if has_drifted else TRACKING.fine_widths
 
     def _is_convincing(self, found: np.ndarray, sought: np.ndarray) -> bool:
         counted = self._followable()
+        returning = ~counted & self._tracks.proven & (self._tracks.missed == 0)
+        if np.count_nonzero(returning[sought]) - 2 * np.count_nonzero(returning[found]) > TRACKING.most_unfound:
+            return False
         if np.count_nonzero(proven := counted & self._tracks.proven) >= TRACKING.convincing_count:
             counted = proven
         again, due = np.count_nonzero(counted[found]), np.count_nonzero(counted[sought])

@@ -48,7 +48,6 @@ class TrackingTuning:
     widest_kernel: float = 3.0
     """The scouts skip those that are wider than so many times their median miss."""
     fine_widths: tuple[float, ...] = (6.0, 2.4, 1.2)
-    drift_widths: tuple[float, ...] = (30.0, 12.0)
     least_width: float = 0.8
     most_width: float = 2.0
     median_widths: float = 2.5
@@ -68,6 +67,8 @@ class TrackingTuning:
     convincing_share: float = 0.5
     """Of the previous frame's proven landmarks that should still show. With fewer, descriptors are matched too."""
     convincing_count: int = 120
+    most_unfound: int = 30
+    """Landmarks that come back into sight. If so many more of them are missed than found, the map has drifted."""
     young_share: float = 0.25
     """A map is young while fewer than this share of the tracked landmarks have a known distance."""
     known: float = 0.2
