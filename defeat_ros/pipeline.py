@@ -6,7 +6,7 @@ import functools
 import logging
 import math
 from collections.abc import Iterable, Iterator
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
@@ -76,6 +76,7 @@ class Perception:
             load_keypoint_net(settings.keypoint_weights),
         )
         self._depth = DepthEstimator(self.model.depth_net, settings.depth.network, self.runtime)
+        self._depth_thread = ThreadPoolExecutor(1, "depth")
         self._observer = Observer(self.model.net, keypoint_net, self.runtime)
         self._timeline, self._ego_motion = Timeline(), EgoMotion(settings.odometry.method)
         self._mask = to_grey(read_picture(Path(settings.camera.mask))) if settings.camera.mask else None
@@ -164,12 +165,14 @@ class Perception:
         layout, possible = self.layout_of(frame), _possible(wanted, frame)
         if (layout, wanted) == self._prepared:
             return False
-        kernels = self._ego_motion.prepare() if Output.MOTION in possible else None
-        self._observer.prepare(layout, self._needs(possible))
+        beside = [self._ego_motion.prepare()] if Output.MOTION in possible else []
         if Output.DEPTH in possible:
-            self._depth.prepare(frame.rgb, layout, apart and Output.MOTION in possible)
-        if kernels:
-            kernels.result()
+            beside.append(
+                self._depth_thread.submit(self._depth.prepare, frame.rgb, layout, apart and Output.MOTION in possible)
+            )
+        self._observer.prepare(layout, self._needs(possible))
+        for each in beside:
+            each.result()
         self._prepared = layout, wanted
         return True
 
@@ -223,7 +226,7 @@ class Perception:
         seen.begin(Output.KEYPOINTS in wanted, self._needs_rough_depth(wanted), Output.FEATURES in wanted)
         if Output.DEPTH not in wanted:
             return begun
-        return replace(begun, learnt=self._observer.thread.submit(self._learn, seen, beside=False))
+        return replace(begun, learnt=self._depth_thread.submit(self._learn, seen, beside=False))
 
     def _needs_rough_depth(self, wanted: Output) -> bool:
         return Output.DEPTH in wanted and (Output.MOTION in wanted or self._depth.needs_dispnet)

@@ -61,6 +61,13 @@ def test_turning_on_the_spot_with_blur(evaluate):
     assert metrics["tracking"]["states"]["lost"] == 0 and metrics["trajectory"]["final_rotation_error_deg"] <= 3
 
 
+def test_a_drive_under_clouds_keeps_a_town_speed(shared, perceive):
+    """Most tracks are on the clouds. There is no truth, but the car neither stops nor speeds."""
+    frames = open_recording(shared / "bags/test/malaga_clouds", Settings())
+    motions = [each.motion for each in perceive(scale__camera_height=1.6).stream(frames, Output.MOTION)][5:]
+    assert all(each.metric and 5 < each.twist[2] < 14 for each in motions)
+
+
 def test_starting_at_speed_in_the_dark(shared, perceive):
     """Most matches are wrong here, and those near the horizon also fit a turn with a slide to the side."""
     recording, perception = open_recording(shared / "bags/test/kitti_raw_0013", Settings()), perceive()

@@ -37,6 +37,9 @@ class Matches(NamedTuple):
     pixels: np.ndarray
     covariances: np.ndarray
 
+    def only(self, indices: np.ndarray) -> Matches:
+        return Matches(*(column.take(indices, 0) for column in self))
+
 
 class Expected(NamedTuple):
     """How each landmark should look from a pose."""

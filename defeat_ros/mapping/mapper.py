@@ -40,7 +40,7 @@ class Mapper:
         self._window = Window(view.camera, Keyframes.one(0, view.stamp, first.map_from_camera, 0.0, 0.0), source)
         if source in ("none", "model"):
             self._window.add_reading(Readings.of_unit(0, 1.0, SCALE.model_start if source == "model" else _EXACT))
-        self.next_landmark, self._has_landmarks = first_landmark, has_landmarks
+        self._next_landmark, self._has_landmarks = first_landmark, has_landmarks
         self._read_scale, self._map_from_learnt = ScaleReader(), 1.0
         none = patches.cut_surroundings(view.pyramid, np.zeros((0, 2)))
         self._map = TrackedMap(self._window.local_map(), none, none, np.zeros((0, DESCRIPTOR_SIZE), np.float32))
@@ -50,10 +50,8 @@ class Mapper:
 
     def __call__(self, keyframe: Keyframe) -> MapUpdate:
         with ONE_BLAS_THREAD:
-            window, is_replenished = (
-                self._window,
-                self._needs_networks(keyframe) and _networks_work(keyframe, self._has_landmarks),
-            )
+            window = self._window
+            is_replenished = self._needs_networks(keyframe) and _networks_work(keyframe, self._has_landmarks)
             if keyframe.state is not State.STARTING:
                 self._adjust(keyframe)
             was_reversed, disagreement = False, math.inf if self._has_landmarks else 0.0
@@ -107,6 +105,7 @@ class Mapper:
         rows, marks = window.landmarks.ids.searchsorted(seen.ids), window.landmarks
         points = window.local_map().expected(window.keyframes.poses[-1]).points[rows]
         own, measured = marks.inverse_distances[rows] / np.linalg.norm(points, axis=1), marks.measured[rows]
+        measured &= own * keyframe.scene_depth * MAPPING.farthest_learnt > 1
         is_enough = measured.sum() >= TRACKING.least_inliers
         chosen = measured if is_enough else own > 0  # Without parallax, the landmarks still carry the old unit.
         if not chosen.any():
@@ -140,12 +139,12 @@ class Mapper:
 
     def _start_landmarks(self, keyframe: Keyframe, pixels: np.ndarray) -> np.ndarray:
         """Gives their ids."""
-        window, ids = self._window, self.next_landmark + np.arange(len(pixels))
+        window, ids = self._window, self._next_landmark + np.arange(len(pixels))
         bearings, tangents = bearings_of(window.camera.lens, pixels)
         inverse_distances = keyframe.view.learnt_inverse_distances(bearings) / self._map_from_learnt
         window.add_landmarks(Landmarks.at_learnt(ids, window.keyframes.ids[-1], bearings, tangents, inverse_distances))
-        self.next_landmark, self._replenished, self._replenished_at = (
-            self.next_landmark + len(ids),
+        self._next_landmark, self._replenished, self._replenished_at = (
+            self._next_landmark + len(ids),
             None,
             keyframe.frames,
         )

@@ -16,6 +16,8 @@ class MappingTuning:
     """Below this many tracks they do so at every keyframe."""
     most_learnt_change: float = 1.25
     """The factor by which the learnt depth's unit may change in the map from one look to the next."""
+    farthest_learnt: float = 3.0
+    """Scene depths beyond which a landmark is not compared with the learnt depth, which reads clouds as near."""
     least_baseline: float = 0.01
     """Scene depths between two keyframes, from which their step can measure the scale."""
     reliable_depth: float = 0.45

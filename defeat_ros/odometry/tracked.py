@@ -13,13 +13,13 @@ from defeat_ros.geometry import rigid
 from defeat_ros.mapping.keyframe import MapUpdate
 from defeat_ros.odometry.step import Sightings, Step
 from defeat_ros.odometry.tuning import MOTION, TRAJECTORY
-from defeat_ros.tracking.tracker import Fix, median
+from defeat_ros.tracking.tracker import Fix
 
 
 def tracked_step(fix: Fix, local_map: LocalMap, previous: Step) -> Step:
     ratios = np.sqrt(np.einsum("ni,ni->n", fix.points, fix.points))
     # Far from the optical axis a depth says little of the distance, so it counts as at least half of that.
-    inverse_depth = median(fix.inverse_distances / np.maximum(fix.points[:, 2], ratios / 2))
+    inverse_depth = _typical(fix.inverse_distances / np.maximum(fix.points[:, 2], ratios / 2))
     error_ratio = max(fix.error, TRAJECTORY.least_error) / TRAJECTORY.usual_error
     return Step(
         state=State.TRACKING,
@@ -43,6 +43,13 @@ def with_keyframe_landmarks(step: Step, update: MapUpdate) -> Step:
     ratios = np.linalg.norm(local.expected(local.poses[-1]).points[rows], axis=1)
     pixels = np.concatenate([step.sightings.pixels, new.pixels])
     return replace(step, sightings=_sightings(local.landmarks, rows, pixels, ratios))
+
+
+def _typical(inverse_depths: np.ndarray) -> float:
+    """The median, unless that is far beyond the nearest things, as where most tracks are on clouds."""
+    ordered = np.sort(inverse_depths)
+    middle = len(ordered) // 2
+    return float(max(ordered[middle], ordered[max(middle, len(ordered) - MOTION.foreground)] / MOTION.most_beyond))
 
 
 def _sightings(landmarks: Landmarks, rows: np.ndarray, pixels: np.ndarray, ratios: np.ndarray) -> Sightings:

@@ -15,6 +15,10 @@ class MotionTuning:
     """Scene depths a second."""
     most_doubt: float = 4.0
     """The `Tick.doubt` beyond which a frame says nothing of the velocity."""
+    foreground: int = 30
+    """The nearest tracks, so many, are the foreground."""
+    most_beyond: float = 3.0
+    """The scene's depth is at most this many times that at which the foreground ends."""
     most_deepening: float = 1.4
     """The factor by which the scene's depth may grow in a frame. A few poor tracks can all fall to infinity, and
     every tolerance on the motion would grow with them.

@@ -77,8 +77,8 @@ class Tracker:
             return fix
         if np.isinf(prediction.deviation):
             return replace(fix, is_convincing=False)
-        matches = fix.matches._replace(covariances=isotropic(len(fix), TRACKING.rough_deviation))
-        matches = Matches(*(np.ascontiguousarray(each[:: len(fix) // (2 * TRACKING.scouts) + 1]) for each in matches))
+        some = np.arange(0, len(fix), len(fix) // TRACKING.rival_matches + 1)
+        matches = fix.matches.only(some)._replace(covariances=isotropic(len(some), TRACKING.rough_deviation))
         rival = best_placement(self.map.local, matches, replace(prediction, map_from_camera=fix.map_from_camera), None)
         return self._refine(view, rival.state.poses[-1], prediction, _NO_MATCHES)
 
@@ -92,9 +92,7 @@ class Tracker:
         if len(matches.rows) >= TRACKING.least_inliers:
             rough = best_placement(local, matches, prediction, posenet)
             if (inliers := agrees(rough)).sum() >= TRACKING.least_inliers:
-                return self._refine(
-                    view, rough.state.poses[-1], prediction, Matches(*(each[inliers] for each in matches))
-                )
+                return self._refine(view, rough.state.poses[-1], prediction, matches.only(np.flatnonzero(inliers)))
         return self._refine(view, prediction.map_from_camera if posenet is None else posenet, prediction, _NO_MATCHES)
 
     def accept(self, view: View, fix: Fix, elapsed: float) -> None:
@@ -179,7 +177,7 @@ class Tracker:
         if len(good) < max(TRACKING.least_inliers, TRACKING.least_inlier_share * len(kept)):
             return None
 
-        matches, shapes = Matches(*(each.take(good, 0) for each in matches)), aligned.shapes.take(kept[good], 0)
+        matches, shapes = matches.only(good), aligned.shapes.take(kept[good], 0)
         return Fix(
             map_from_camera=solution.state.poses[-1],
             hessian=solution.hessian,
@@ -195,7 +193,7 @@ class Tracker:
         )
 
     def _search(self, view: View, expected: Expected, rows: np.ndarray, is_matched: np.ndarray) -> Aligned:
-        """Flow first brings the landmarks of uncertain distance within reach. Those that do not align get a second try."""
+        """Flow first brings the landmarks of uncertain distance within reach. What does not align is tried again."""
         guesses, shapes = expected.pixels.take(rows, 0), self._shapes(expected, rows)
         levels = np.ceil(np.log2(np.maximum(expected.spreads[rows] / TRACKING.direct_reach, 1))).astype(int)
         levels = np.minimum(levels, TRACKING.most_level) * ~is_matched

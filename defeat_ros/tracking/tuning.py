@@ -75,6 +75,8 @@ class TrackingTuning:
     """The relative deviation below which it counts as known."""
     least_parallax: float = 0.01
     """Travel over the scene's depth, from which a young map could be misread."""
+    rival_matches: int = 160
+    """So many tracks then judge between the motions."""
     plenty_of_patches: int = 150
     """A keypoint alone is good to a pixel, which is worth having only with fewer aligned patches than this."""
     keypoint_reach: float = 2.0

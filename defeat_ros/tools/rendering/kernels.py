@@ -1,4 +1,4 @@
-"""Small compiled pieces that the kernels share: three-vectors as tuples, and texture look-ups."""
+"""Small compiled pieces that the kernels share: colours and transforms, and texture look-ups."""
 
 from __future__ import annotations
 
@@ -7,67 +7,43 @@ import math
 import numpy as np
 from numba import njit
 
-Triple = tuple[float, float, float]
+from defeat_ros.geometry import vectors
+from defeat_ros.geometry.vectors import Vector, dot, plus, times
 
 exact = njit(cache=True, nogil=True, error_model="numpy")
 """For geometry: neighbouring triangles must round their shared edge alike."""
 fast = njit(cache=True, nogil=True, error_model="numpy", fastmath=True, forceinline=True)
-
-
-@exact
-def cross(a: Triple, b: Triple) -> Triple:
-    return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
+cross = exact(vectors.cross.py_func)  # type: ignore[attr-defined]
 
 
 @fast
-def dot(a: Triple, b: Triple) -> float:
-    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
-
-
-@fast
-def times(a: Triple, factor: float) -> Triple:
-    return a[0] * factor, a[1] * factor, a[2] * factor
-
-
-@fast
-def plus(a: Triple, b: Triple, factor: float) -> Triple:
-    """a + factor·b"""
-    return a[0] + factor * b[0], a[1] + factor * b[1], a[2] + factor * b[2]
-
-
-@fast
-def product(a: Triple, b: Triple) -> Triple:
+def product(a: Vector, b: Vector) -> Vector:
     return a[0] * b[0], a[1] * b[1], a[2] * b[2]
 
 
 @fast
-def mix(a: Triple, b: Triple, share: float) -> Triple:
+def mix(a: Vector, b: Vector, share: float) -> Vector:
     return plus(times(a, 1 - share), b, share)
 
 
 @fast
-def weighted(a: Triple, b: Triple, c: Triple, weights: Triple) -> Triple:
+def weighted(a: Vector, b: Vector, c: Vector, weights: Vector) -> Vector:
     return plus(plus(times(a, weights[0]), b, weights[1]), c, weights[2])
 
 
 @fast
-def unit(a: Triple) -> Triple:
-    return times(a, 1 / math.sqrt(dot(a, a) + 1e-30))
-
-
-@fast
-def read(array: np.ndarray, row: int | np.uint64, column: int) -> Triple:
+def read(array: np.ndarray, row: int | np.uint64, column: int) -> Vector:
     """Three neighbours in a row."""
     return np.float64(array[row, column]), np.float64(array[row, column + 1]), np.float64(array[row, column + 2])
 
 
 @fast
-def rotated(matrix: np.ndarray, a: Triple) -> Triple:
+def rotated(matrix: np.ndarray, a: Vector) -> Vector:
     return dot(read(matrix, 0, 0), a), dot(read(matrix, 1, 0), a), dot(read(matrix, 2, 0), a)
 
 
 @fast
-def transformed(matrix: np.ndarray, a: Triple) -> Triple:
+def transformed(matrix: np.ndarray, a: Vector) -> Vector:
     return plus(rotated(matrix, a), (matrix[0, 3], matrix[1, 3], matrix[2, 3]), 1.0)
 
 
@@ -83,7 +59,7 @@ def _wrapped(index: int, side: int, mirrored: int) -> int:
 
 
 @fast
-def bilinear(texels: np.ndarray, start: int, side: int, mirrored: int, u: float, v: float) -> Triple:
+def bilinear(texels: np.ndarray, start: int, side: int, mirrored: int, u: float, v: float) -> Vector:
     x, y = u * side - 0.5, v * side - 0.5
     column, row = math.floor(x), math.floor(y)
     left, right = _wrapped(column, side, mirrored), _wrapped(column + 1, side, mirrored)

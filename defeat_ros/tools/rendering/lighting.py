@@ -5,8 +5,8 @@ from __future__ import annotations
 import cv2
 import numpy as np
 
+from defeat_ros.geometry.vectors import Vector
 from defeat_ros.tools.rendering import textures
-from defeat_ros.tools.rendering.kernels import Triple
 from defeat_ros.tools.rendering.shading import SKY_DIP, Light
 
 _SKY_SIDE = 512
@@ -15,11 +15,11 @@ _TONE_STEPS, _WHITEST = 4096, 4.0
 """The tone curve's table, and the exposed radiance at its end."""
 
 
-def _triple(values: np.ndarray) -> Triple:
+def _triple(values: np.ndarray) -> Vector:
     return float(values[0]), float(values[1]), float(values[2])
 
 
-def _direction(rng: np.random.Generator, lowest: float, highest: float) -> Triple:
+def _direction(rng: np.random.Generator, lowest: float, highest: float) -> Vector:
     azimuth, elevation = rng.uniform(0, 2 * np.pi), np.radians(rng.uniform(lowest, highest))
     return _triple(np.array([np.cos(azimuth), np.sin(azimuth), np.tan(elevation)]) * np.cos(elevation))
 
@@ -66,7 +66,7 @@ def daylight(rng: np.random.Generator) -> Light:
     )
 
 
-def room_light(rng: np.random.Generator, lamps: list[Triple], windows: list[Triple]) -> Light:
+def room_light(rng: np.random.Generator, lamps: list[Vector], windows: list[Vector]) -> Light:
     warm = np.array([1, 1, 1]) + rng.random() * np.array([0.1, -0.05, -0.28])
     sources = [[*lamp, *(warm * rng.uniform(0.5, 3.5))] for lamp in lamps]
     sources += [[*window, *(np.array([0.9, 1, 1.1]) * rng.uniform(0.8, 4))] for window in windows]

@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from defeat_ros.geometry.camera import Camera
-from defeat_ros.tools.rendering.kernels import Triple, cross, dot, exact, level_start, mix, read, times, transformed
+from defeat_ros.geometry.vectors import Vector, dot, times
+from defeat_ros.tools.rendering.kernels import cross, exact, level_start, mix, read, transformed
 from defeat_ros.tools.rendering.packing import Packed
 
 NEAR = 0.05
@@ -95,7 +96,7 @@ def _draw_parts(packed: Packed, order: np.ndarray, pixel_from_part: np.ndarray, 
 
 
 @exact
-def _bounds(a: Triple, b: Triple, c: Triple, width: int, height: int) -> tuple[int, int, int, int]:
+def _bounds(a: Vector, b: Vector, c: Vector, width: int, height: int) -> tuple[int, int, int, int]:
     """The first and last columns and rows round what is left of a triangle after clipping at the near plane."""
     left, top, right, bottom = float(width), float(height), -1.0, -1.0
     for start, end in ((a, b), (b, c), (c, a)):
@@ -110,7 +111,7 @@ def _bounds(a: Triple, b: Triple, c: Triple, width: int, height: int) -> tuple[i
 
 
 @exact
-def _span(edges: tuple[Triple, Triple, Triple], y: int, left: int, right: int) -> tuple[int, int]:
+def _span(edges: tuple[Vector, Vector, Vector], y: int, left: int, right: int) -> tuple[int, int]:
     """The first and last columns of a row at which no edge function is negative."""
     first, last = float(left), float(right)
     for along_x, along_y, constant in edges:
@@ -125,7 +126,7 @@ def _span(edges: tuple[Triple, Triple, Triple], y: int, left: int, right: int) -
 
 
 @exact
-def _alpha_level(us: Triple, vs: Triple, twice_area: float, side: int) -> int:
+def _alpha_level(us: Vector, vs: Vector, twice_area: float, side: int) -> int:
     """One mip level for a whole triangle, from its areas in texels and in pixels."""
     twice_texels = abs((us[1] - us[0]) * (vs[2] - vs[0]) - (us[2] - us[0]) * (vs[1] - vs[0])) * side * side
     level = 0

@@ -7,20 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from defeat_ros.tools.rendering.kernels import (
-    Triple,
-    bilinear,
-    dot,
-    fast,
-    mix,
-    plus,
-    product,
-    read,
-    rotated,
-    times,
-    transformed,
-    unit,
-)
+from defeat_ros.geometry.vectors import Vector, dot, plus, times, unit
+from defeat_ros.tools.rendering.kernels import bilinear, fast, mix, product, read, rotated, transformed
 from defeat_ros.tools.rendering.raster import Visibility
 
 SKY_DIP = 0.3
@@ -39,17 +27,17 @@ _LAMP_SIZE = 1.0
 class Light(NamedTuple):
     """Colours are linear. A white surface that faces light of colour 1 shows 1."""
 
-    to_sun: Triple
+    to_sun: Vector
     """A unit vector. Indoors the sun stands for the light from overhead."""
-    sun: Triple
-    from_above: Triple
-    from_below: Triple
+    sun: Vector
+    from_above: Vector
+    from_below: Vector
     lamps: np.ndarray
     """(L, 6) positions, and colours at 1 m."""
     sky: np.ndarray
     """(side · side, 3) uint8, gamma-encoded."""
     sky_gain: float
-    haze: Triple
+    haze: Vector
     visibility: float
     """Metres at which half of what is seen is haze."""
     penumbra: float
@@ -66,7 +54,7 @@ class ShadowMap(NamedTuple):
 
 
 @fast
-def _facing(normals: np.ndarray, y: int, x: int, ray: Triple) -> Triple:
+def _facing(normals: np.ndarray, y: int, x: int, ray: Vector) -> Vector:
     normal = np.float64(normals[y, x, 0]), np.float64(normals[y, x, 1]), np.float64(normals[y, x, 2])
     return times(normal, -1.0) if dot(normal, ray) > 0.1 else normal
 
@@ -109,7 +97,7 @@ def exposure_to_light(
 
 
 @fast
-def _sunlit(shadows: ShadowMap, point: Triple, penumbra: float, turn: int) -> float:
+def _sunlit(shadows: ShadowMap, point: Vector, penumbra: float, turn: int) -> float:
     x, y, depth = transformed(shadows.pixel_from_world, point)
     side, lit = len(shadows.inverse_depth), 0
     for tap in range(0, _OCCLUSION_TAPS, _OCCLUSION_TAPS // _SHADOW_TAPS):
@@ -120,14 +108,14 @@ def _sunlit(shadows: ShadowMap, point: Triple, penumbra: float, turn: int) -> fl
 
 
 @fast
-def _sky(sky: np.ndarray, side: int, direction: Triple) -> Triple:
+def _sky(sky: np.ndarray, side: int, direction: Vector) -> Vector:
     scale = 0.5 * SKY_DIP / (max(direction[2], 0.0) + SKY_DIP)
     colour = bilinear(sky, 0, side, 1, 0.5 + scale * direction[0], 0.5 + scale * direction[1])
     return times(product(colour, colour), 1 / 255**2)
 
 
 @fast
-def _highlight(mirrored: Triple, to_light: Triple, gloss: float) -> float:
+def _highlight(mirrored: Vector, to_light: Vector, gloss: float) -> float:
     """Phong's lobe in Schlick's rational form."""
     cosine, sharpness = max(dot(mirrored, to_light), 0.0), 4 + 120 * gloss * gloss
     return 3 * gloss * gloss * (cosine / (sharpness - sharpness * cosine + cosine)) ** 2

@@ -6,26 +6,22 @@ import math
 
 import numpy as np
 
+from defeat_ros.geometry.vectors import Vector, dot, plus, times, unit
 from defeat_ros.tools.rendering.kernels import (
-    Triple,
     bilinear,
     cross,
-    dot,
     fast,
     level_start,
     mix,
-    plus,
     product,
     read,
-    times,
     transformed,
-    unit,
     weighted,
 )
 from defeat_ros.tools.rendering.packing import Packed
 from defeat_ros.tools.rendering.raster import Visibility
 
-Triples = tuple[Triple, Triple, Triple]
+Triples = tuple[Vector, Vector, Vector]
 _CREASE = 0.6
 """The cosine between a vertex normal and its face, below which the corner counts as sharp."""
 
@@ -92,7 +88,7 @@ def _transposed(rows: Triples) -> Triples:
 
 
 @fast
-def _column(array: np.ndarray, i: int, j: int, k: int, column: int) -> Triple:
+def _column(array: np.ndarray, i: int, j: int, k: int, column: int) -> Vector:
     return np.float64(array[i, column]), np.float64(array[j, column]), np.float64(array[k, column])
 
 
@@ -102,7 +98,7 @@ def _axes(matrix: np.ndarray) -> Triples:
 
 
 @fast
-def _world_normal(world_from_part: np.ndarray, normal: Triple, face: Triple) -> Triple:
+def _world_normal(world_from_part: np.ndarray, normal: Vector, face: Vector) -> Vector:
     x, y, z = _axes(world_from_part)
     agreement = dot(normal, face)
     normal = times(normal, agreement) if abs(agreement) > _CREASE else face
@@ -110,7 +106,7 @@ def _world_normal(world_from_part: np.ndarray, normal: Triple, face: Triple) -> 
 
 
 @fast
-def _box_mapping(world_from_part: np.ndarray, corners: Triples, face: Triple, tile: float) -> tuple[Triple, Triple]:
+def _box_mapping(world_from_part: np.ndarray, corners: Triples, face: Vector, tile: float) -> tuple[Vector, Vector]:
     """The corners' texture coordinates: distances along the two axes of the part that lie most nearly in the face."""
     x, y, z = _axes(world_from_part)
     if abs(face[2]) >= max(abs(face[0]), abs(face[1])):
@@ -124,7 +120,7 @@ def _box_mapping(world_from_part: np.ndarray, corners: Triples, face: Triple, ti
 
 
 @fast
-def _change(values: Triple, here: float, per_x: Triple, per_y: Triple) -> float:
+def _change(values: Vector, here: float, per_x: Vector, per_y: Vector) -> float:
     """The squared gradient of a perspective-correct value, times the squared sum of the edge functions."""
     relative = values[0] - here, values[1] - here, values[2] - here
     return dot(relative, per_x) ** 2 + dot(relative, per_y) ** 2
@@ -133,7 +129,7 @@ def _change(values: Triple, here: float, per_x: Triple, per_y: Triple) -> float:
 @fast
 def _trilinear(
     texels: np.ndarray, first: int, side: int, mirrored: int, u: float, v: float, footprint: float
-) -> Triple:
+) -> Vector:
     if footprint <= 1:
         return bilinear(texels, first, side, mirrored, u, v)
     level = math.log2(np.float32(min(footprint, 0.99 * side)))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from defeat_ros.tools.rendering.kernels import Triple
+from defeat_ros.geometry.vectors import Vector
 from defeat_ros.tools.rendering.materials import GROUND, RUBBER, STEEL, Material
 from defeat_ros.tools.rendering.mesh import BALL, BOX, PANEL, sheet
 from defeat_ros.tools.rendering.model import Model, Part, placement
@@ -54,8 +54,8 @@ class Room:
     area: Area
     height: float
     walls: list[Wall] = field(default_factory=list)
-    lamps: list[Triple] = field(default_factory=list)
-    windows: list[Triple] = field(default_factory=list)
+    lamps: list[Vector] = field(default_factory=list)
+    windows: list[Vector] = field(default_factory=list)
     """Where their light seems to come from."""
 
 
