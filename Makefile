@@ -60,8 +60,8 @@ depth-weights: install
 	for package in build/meshes/*.deb; do dpkg -x $$package build/meshes; done
 	$(PRETRAIN) --minutes 10 draft
 	$(PRETRAIN) --minutes 65 teacher
-	$(PRETRAIN) --minutes 48 base
-	$(PRETRAIN) --minutes 70 lite
+	$(PRETRAIN) --minutes 53 base
+	$(PRETRAIN) --minutes 63 lite
 	cp build/depth/base/depth_*.safetensors build/depth/lite/depth_lite.safetensors defeat_ros/weights
 
 lint: develop

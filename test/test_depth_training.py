@@ -81,11 +81,22 @@ def test_a_thing_is_as_far_as_the_ground_it_stands_on():
     allowed, true = np.full((20, 20), GROUND, np.uint8), torch.linspace(3, 1, 20)[None, :, None].repeat(1, 1, 20)
     allowed[4:14, 8:12] = CAN_MOVE
     things = (allowed == CAN_MOVE).astype(np.uint8)
-    standing = [torch.from_numpy(each)[None] for each in standing_things(things, allowed)]
-    upright = torch.where(standing[0] >= 0, true[0, 14, 0], true)
+    weight = torch.from_numpy(allowed == GROUND)[None].float()
+    weight[:, :3] = 0
+    standing = [weight, *(torch.from_numpy(each)[None] for each in standing_things(things, allowed))]
+    upright = torch.where(standing[1] >= 0, true[0, 14, 0], true)
     assert depth_loss.standing(upright, *standing) == 0 and depth_loss.standing(true, *standing) > 0.2
     depth_loss.standing(true.requires_grad_(), *standing).backward()
     assert abs(true.grad.sum()) < 1e-5 < true.grad.abs().sum(), "it must not move the whole map"
+    assert not true.grad[:, :2].any(), "nothing would hold what has no depth, such as the sky"
+
+
+def test_depth_that_nothing_measures_is_bounded():
+    weight, is_sky = torch.tensor([[[1.0, 0, 0]]]), torch.tensor([[[False, False, True]]])
+    losses = [
+        depth_loss.bounded(torch.tensor([[each]]), weight, is_sky) for each in ([2.0, 0, 5], [2.0, 90, 5], [2.0, 0, 1])
+    ]
+    assert losses[0] == 0 and min(losses[1:]) > 0
 
 
 def test_things_that_touch_in_the_picture_keep_their_own_feet():

@@ -12,8 +12,11 @@ _THICKNESS = -0.02, 0.12
 """How much farther than its foot a part of a standing thing may be, in log depth."""
 _CLEARANCE = 0.2
 """How much farther than a thing's foot its background usually is, at least."""
+_FAR_MARGIN, _TOO_FAR_EXTRA = 0.1, 1.0
+"""An error of log depth beyond the first has this much further weight."""
 _LEAST_DEVIATION = 0.01
-_FREE_SCALE = 1.5
+_FREE_SCALE, _FREE_RANGE = 1.5, 4.5
+"""Of log depth: how far a map without metres may be off as a whole, and a pixel from the map's mean."""
 
 
 def _mean(values: Tensor, weight: Tensor) -> Tensor:
@@ -38,6 +41,11 @@ def aligned_error(log_depth: Tensor, true: Tensor, weight: Tensor) -> tuple[Tens
 
 def absolute(error: Tensor, weight: Tensor) -> Tensor:
     return _mean(error.abs(), weight).mean()
+
+
+def cautious(error: Tensor, weight: Tensor) -> Tensor:
+    """Too far costs more than too near: a robot hits what it takes to be far."""
+    return absolute(error, weight * (1 + _TOO_FAR_EXTRA * (error > _FAR_MARGIN)))
 
 
 def scale(offset: Tensor, metric: Tensor) -> Tensor:
@@ -71,13 +79,22 @@ def cross_entropy(logits: Tensor, allowed: Tensor, can_move_bit: int) -> Tensor:
     return (surprise * (1 + (allowed == can_move_bit))).mean()
 
 
+def bounded(log_depth: Tensor, weight: Tensor, is_sky: Tensor) -> Tensor:
+    """Where nothing is measured, any depth would do, but it must not run away; and the sky is not the nearest thing."""
+    middle = (log_depth * weight).sum((1, 2)) / weight.sum((1, 2)).clamp(min=1e-3)
+    farther = log_depth - middle[:, None, None]
+    excess = F.relu(farther.abs() - _FREE_RANGE) + is_sky * F.relu(-farther)
+    return excess.log1p().mean()
+
+
 def _beyond_foot(log_depth: Tensor, foot: Tensor) -> Tensor:
-    at_foot = log_depth.detach().flatten(1).gather(1, foot.clamp(min=0).flatten(1)).view_as(log_depth)
-    return log_depth - at_foot - _shift(log_depth, torch.ones_like(log_depth))[:, None, None]
+    """The foot's depth is the reference, and does not follow the thing."""
+    return log_depth - log_depth.detach().flatten(1).gather(1, foot.clamp(min=0).flatten(1)).view_as(log_depth)
 
 
-def standing(log_depth: Tensor, foot: Tensor, behind: Tensor, share: Tensor) -> Tensor:
+def standing(log_depth: Tensor, weight: Tensor, foot: Tensor, behind: Tensor, share: Tensor) -> Tensor:
     """Things are as far as their feet, and what shows beside their heads is farther."""
+    log_depth = log_depth - _shift(log_depth, weight)[:, None, None]
     thickness = _beyond_foot(log_depth, foot)
     upright = F.relu(_THICKNESS[0] - thickness) + F.relu(thickness - _THICKNESS[1])
     apart = F.relu(_CLEARANCE - _beyond_foot(log_depth, behind))

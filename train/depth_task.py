@@ -78,12 +78,13 @@ class DepthTask(Task):
         error, offset = loss.aligned_error(log_depth, batch.log_depth, weight)
         can_move = batch.allowed == one_of(Label.CAN_MOVE)
         return {
-            "depth": loss.absolute(error, weight * (1 + _MOVERS_EXTRA * can_move)),
+            "depth": loss.cautious(error, weight * (1 + _MOVERS_EXTRA * can_move)),
             "gradients": 1.5 * loss.gradient_matching(error, weight),
             "scale": (0.5 if self.metric else 0.03) * loss.scale(offset, batch.metric),
             "deviation": 0.02 * loss.likelihood(error, prediction.deviation[:, 0], weight),
             "labels": 0.3 * loss.cross_entropy(prediction.logits, batch.allowed, one_of(Label.CAN_MOVE)),
-            "standing": 0.6 * loss.standing(log_depth, batch.foot, batch.behind, batch.share),
+            "bounds": 0.1 * loss.bounded(log_depth, weight, batch.allowed == one_of(Label.SKY)),
+            "standing": 0.6 * loss.standing(log_depth, weight, batch.foot, batch.behind, batch.share),
         }
 
     def _scored(self, folder: Path, device: torch.device) -> Iterator[_Score]:

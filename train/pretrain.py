@@ -35,16 +35,17 @@ from .examples import in_other_light, random_view
 from .job import has_bfloat16
 from .reading import read_recordings
 from .sources import Source, fill_bank, read_example, read_still, write_example, write_stills
-from .teaching import GUESS_WEIGHT, Teacher, completed, from_clip
+from .teaching import Teacher, from_clip, with_background
 from .trainer import Run, fit
 
-_STILLS = {"rooms": 3500, "streets": 3500, "near": 1600, "sloping_streets": 1400}
+_STILLS = {"rooms": 3500, "streets": 3500, "near": 1600}
 _HELD_OUT_STILLS = 42
 _HELD_OUT_EVERY = 33
 """One NYU picture in this many only validates."""
 _DRIVING_HEIGHT = 1.65
-_SHARES: dict[str, float] = {"nyu": 24, "rooms": 10, "near": 10, "streets": 7, "sloping_streets": 9, "camvid": 12}
-_SHARES |= {"drives": 16, "rolled_nyu": 2.5, "rolled_rooms": 2.5, "fenced_streets": 2, "fenced_drives": 5}
+_SHARES: dict[str, float] = {"nyu": 24, "rooms": 10, "near": 10, "streets": 14, "camvid": 12}
+_SHARES |= {"drives": 18, "rolled_nyu": 2.5, "rolled_rooms": 2.5, "fenced_streets": 2, "fenced_drives": 5}
+_SHARES["taught_camvid"] = _SHARES["camvid"]
 """How often each source is drawn from, in per cent."""
 _VARIED = {"nyu": 380, "rooms": 1100, "streets": 400, "drives": 400}
 """About this many pictures of a source are shown again: indoors by a rolled camera, outdoors with a fence."""
@@ -73,17 +74,15 @@ class Recipe:
         self._train(self._trained("draft"), sources, "teacher", minutes, 2e-3)
 
     def base(self, minutes: float) -> None:
-        sources = _and_varied([*self._still_sources(), self._drive_source("teacher")])
-        self._train(self._trained("teacher"), sources, "base", minutes, 1.5e-3)
+        self._train(self._trained("teacher"), self._taught_sources(), "base", minutes, 1.5e-3)
         self._write_ranges()
 
     def lite(self, minutes: float) -> None:
-        """The teacher gives it the depth that CamVid lacks, and fills the gaps that parallax leaves."""
         net = LiteDepth()
         imagenet = checkpoints.imagenet_resnet18()
         for part, prefix in ((net.encoder, ""), (net.layer3, "layer3.")):
             part.load_state_dict({name: imagenet[prefix + name] for name in part.state_dict()})
-        self._train(net.eval(), self._lite_sources(), "lite", minutes, 2e-3)
+        self._train(net.eval(), self._taught_sources(), "lite", minutes, 2e-3)
 
     def _write_ranges(self) -> None:
         """What the inputs of the encoder's layers span, by day and by night, so that it can run in integers."""
@@ -101,7 +100,8 @@ class Recipe:
     def _trained(self, step: str) -> DepthNet:
         return read_depth_net(self._work / step, "base")
 
-    def _lite_sources(self) -> list[Source]:
+    def _taught_sources(self) -> list[Source]:
+        """The teacher gives the depth that CamVid lacks, and fills the gaps that parallax leaves."""
         sources = [self._taught(each) if each.name == "camvid" else each for each in self._still_sources()]
         return _and_varied([*sources, self._drive_source("teacher")])
 
@@ -111,15 +111,14 @@ class Recipe:
         return [
             Source("nyu", [each for each in nyu if each not in held_out], picture_sets.nyu, 8, 0.03),
             Source("nyu_held", held_out, picture_sets.nyu, 1, 0, most_zoom=1),
-            Source("camvid", camvid, picture_sets.camvid, 5, 0.1, other_shapes=0.25, slope=_SLOPE),
+            Source("camvid", camvid, picture_sets.camvid, 4, 0.1, other_shapes=0.25, slope=_SLOPE),
             *self._rendered("rooms", lambda library: stills(0, True, library), 0.03),
             *self._rendered("near", lambda library: near_stills(0, library), 0.02),
             *self._rendered("streets", lambda library: stills(0, False, library), 0.16),
-            *self._rendered("sloping_streets", lambda library: stills(1, False, library), 0.1, _SLOPE),
         ]
 
     def _rendered(
-        self, name: str, render: Callable[[Library], Iterator[Still]], night_share: float, slope: float = 0.0
+        self, name: str, render: Callable[[Library], Iterator[Still]], night_share: float
     ) -> tuple[Source, Source]:
         """To learn from, and to validate."""
         folder = self._work / "rendered" / name
@@ -127,7 +126,7 @@ class Recipe:
             write_stills(folder, render(self._library()), _STILLS[name])
         files = sorted(folder.glob("*.npz"))
         return (
-            Source(name, files[:-_HELD_OUT_STILLS], read_still, 1, night_share, most_zoom=1.25, slope=slope),
+            Source(name, files[:-_HELD_OUT_STILLS], read_still, 1, night_share, most_zoom=1.25),
             Source(f"{name}_held", files[-_HELD_OUT_STILLS:], read_still, 1, 0, most_zoom=1),
         )
 
@@ -142,9 +141,11 @@ class Recipe:
     def _taught(self, source: Source) -> Source:
         def write(folder: Path, teacher: Teacher) -> None:
             for file in tqdm(source.files, f"Teaching {source.name}", disable=None):
-                write_example(folder / f"{file.stem}.npz", completed(source.read(file), teacher, GUESS_WEIGHT))
+                example = with_background(source.read(file), teacher)
+                write_example(folder / f"{file.stem}.npz", example)
 
-        return replace(source, files=self._examples("teacher", source.name, write), read=read_example)
+        files = self._examples("teacher", source.name, write)
+        return replace(source, name=f"taught_{source.name}", files=files, read=read_example)
 
     def _drive_source(self, step: str) -> Source:
         def write(folder: Path, teacher: Teacher) -> None:
@@ -180,7 +181,7 @@ class Recipe:
     def _fill_banks(self, banks: Path, net: DepthNet, sources: list[Source]) -> None:
         camvid = sorted((self._pictures / "camvid").glob("*.jpg"))
         things = [thing for picture in camvid for thing in picture_sets.camvid_cut_outs(picture)]
-        cut_outs = dict.fromkeys(("streets", "sloping_streets", "drives", "camvid"), things)
+        cut_outs = dict.fromkeys(("streets", "drives", "camvid", "taught_camvid"), things)
         cut_outs["rooms"] = [thing for thing in things if thing.kind.is_person]
         write = bank.Writer(net, self._runtime)
         for source in sources:

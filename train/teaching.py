@@ -64,6 +64,13 @@ def completed(example: Example, teacher: Teacher, weight: float) -> Example:
     )
 
 
+def with_background(example: Example, teacher: Teacher) -> Example:
+    """The teacher fills the gaps, but for its blurred edges and for the things whose depth follows from their feet."""
+    whole = completed(example, teacher, _TEACHER_WEIGHT)
+    trust = _off_edges(whole.log_depth) * (example.things is None or example.things == 0)
+    return replace(whole, weight=np.where(example.weight > 0, example.weight, whole.weight * trust))
+
+
 def from_clip(clip: Clip, frame: int, teacher: Teacher) -> Example | None:
     """From the depth sensor if there is one, else from parallax. None if the frame has too few landmarks."""
     rgb = cv2.cvtColor(clip.image(frame), cv2.COLOR_BGR2RGB)

@@ -16,7 +16,7 @@ from defeat_ros.geometry.camera import Camera
 from defeat_ros.networks.depth_net import DepthNet
 from defeat_ros.runtime.base import Graph, Runtime, to_network_input
 
-_GAIN, _FLOOR = 1.2, 0.05
+_GAIN, _FLOOR = 1.35, 0.04
 """A network is surer than it should be in places that it has not seen. These widen its deviation."""
 _LOG_RANGE = 4.5
 """Of log depth, to either side of the median."""
@@ -77,7 +77,7 @@ def _has_fast_integers(runtime: Runtime) -> bool:
 
 
 def _bounded(log_depth: np.ndarray, sky: np.ndarray) -> np.ndarray:
-    """Nothing teaches the network a depth for the sky, so it may give any number there and beside it."""
+    """The sky has no depth to learn, so the network may give nearly any number there and beside it."""
     solid = log_depth[::8, ::8][~sky[::8, ::8]]
     middle = np.median(solid) if solid.size else np.float32(0)
     bounded = np.clip(log_depth, middle - _LOG_RANGE, middle + _LOG_RANGE)

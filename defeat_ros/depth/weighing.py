@@ -19,7 +19,7 @@ LEAST_LANDMARKS = 10
 _MOST_LANDMARK_DEVIATION = 0.3
 _LANDMARK_FLOOR, _READING_FLOOR = 0.05, 0.06
 """What each errs by in log depth beyond its stated deviation, through the poses and the lens."""
-_LEAST_DEVIATION = 0.07
+_LEAST_DEVIATION = 0.08
 """However many readings agree."""
 _OUTLIER_NEAR, _OUTLIER_FAR = 5.0, 1.5
 """Deviations from what is expected at which a reading's weight has fallen to a quarter. Parallax errs to the far side:
