@@ -157,19 +157,17 @@ class Perception:
         with timed(seen.seconds, "depth"), ONE_BLAS_THREAD:
             return self._depth.conclude(job, answer)
 
-    def prepare(self, frame: Frame, wanted: Output = Output.ALL, apart: bool = False) -> bool:
+    def prepare(self, frame: Frame, wanted: Output = Output.ALL) -> bool:
         """Compile all that frames like this one need, which would otherwise stall the first that needs each.
 
-        `apart` prepares for `track`. False if the latest call did so already.
+        False if the latest call did so already.
         """
         layout, possible = self.layout_of(frame), _possible(wanted, frame)
         if (layout, wanted) == self._prepared:
             return False
         beside = [self._ego_motion.prepare()] if Output.MOTION in possible else []
         if Output.DEPTH in possible:
-            beside.append(
-                self._depth_thread.submit(self._depth.prepare, frame.rgb, layout, apart and Output.MOTION in possible)
-            )
+            beside.append(self._depth_thread.submit(self._depth.prepare, frame.rgb, layout, Output.MOTION in possible))
         self._observer.prepare(layout, self._needs(possible))
         for each in beside:
             each.result()
@@ -226,7 +224,7 @@ class Perception:
         seen.begin(Output.KEYPOINTS in wanted, self._needs_rough_depth(wanted), Output.FEATURES in wanted)
         if Output.DEPTH not in wanted:
             return begun
-        return replace(begun, learnt=self._depth_thread.submit(self._learn, seen, beside=False))
+        return replace(begun, learnt=self._depth_thread.submit(self._learn, seen, beside=Output.MOTION in wanted))
 
     def _needs_rough_depth(self, wanted: Output) -> bool:
         return Output.DEPTH in wanted and (Output.MOTION in wanted or self._depth.needs_dispnet)

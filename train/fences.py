@@ -8,8 +8,9 @@ import cv2
 import numpy as np
 
 from defeat_ros.data import Label
-from defeat_ros.depth.obstacles import UPRIGHT, camera_from_scan, fit_ground
+from defeat_ros.depth.obstacles import camera_from_scan, fit_ground
 from defeat_ros.geometry.camera import ray_grid
+from defeat_ros.sensors.mount import UPRIGHT
 
 from .examples import Example, one_of
 

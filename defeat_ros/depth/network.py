@@ -50,7 +50,7 @@ class DepthInference(nn.Module):
 class DepthStage:
     def __init__(self, net: DepthNet, runtime: Runtime) -> None:
         self._runtime = runtime
-        as_run = functools.cache(lambda: net.in_integers() if _has_fast_integers(runtime) else net)
+        as_run = functools.cache(lambda: net.in_integers() if runtime.has_fast_integers else net)
 
         @functools.lru_cache(maxsize=4)
         def graph(camera: Camera, beside: bool) -> Graph:
@@ -69,11 +69,6 @@ class DepthStage:
             raise FrameError("the depth network gave numbers that are not finite")
         log_depth = _bounded(log_depth, labels == np.uint8(Label.SKY))
         return DepthMap(log_depth, cv2.max(deviation, _between_surfaces(log_depth)), labels)
-
-
-def _has_fast_integers(runtime: Runtime) -> bool:
-    """Every CPU that computes in bf16 has VNNI too. Where exact answers are asked for, it does not use bf16."""
-    return runtime.device.type == "cpu" and "bf16" in runtime.description
 
 
 def _bounded(log_depth: np.ndarray, sky: np.ndarray) -> np.ndarray:

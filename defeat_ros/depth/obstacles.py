@@ -12,8 +12,6 @@ from defeat_ros.depth.maps import DepthMap
 from defeat_ros.geometry.camera import Camera, ray_grid
 from defeat_ros.sensors.mount import Stance
 
-UPRIGHT = Stance(np.array([0.0, 1, 0]), 0.0)
-"""A level camera at an unknown height."""
 _LEAST_GROUND, _AMPLE_GROUND = 0.01, 0.08
 """The shares of the view from which a plane is fitted, and from which it may contradict the scale."""
 _FIT_POINTS, _FIT_ROUNDS, _FIT_TOLERANCE = 1500, 5, 0.03

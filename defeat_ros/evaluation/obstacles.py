@@ -7,7 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from defeat_ros.data import Depth
-from defeat_ros.depth.obstacles import UPRIGHT, find_obstacles, fit_ground, may_be_ground
+from defeat_ros.depth.obstacles import find_obstacles, fit_ground, may_be_ground
+from defeat_ros.sensors.mount import UPRIGHT
 
 _HEIGHTS, _REACH = (0.25, 1.2), 18.0
 """Where true obstacles are looked for, in camera heights. From a car that is 0.4 to 2 m high, and within 30 m."""

@@ -139,9 +139,7 @@ class Stage:
         self._perception.settings = self._encode.settings = self.settings
         # Compiling takes seconds. Afterwards, a newer frame is the better one to begin with.
         own_outputs = self._outputs & ~Output.DEPTH if self._join else self._outputs
-        if self._perception.prepare(frame, own_outputs, apart=True) and (
-            newer := self._tracker.mailbox.take(wait=False)
-        ):
+        if self._perception.prepare(frame, own_outputs) and (newer := self._tracker.mailbox.take(wait=False)):
             self._health.dropped += 1
             job, frame = newer, self._decode(newer)
         if Output.MOTION in self._outputs and (reset := self._resets.take()):

@@ -16,6 +16,8 @@ Graph = Callable[..., Sequence[Tensor]]
 class Runtime:
     description: str
     device: torch.device
+    has_fast_integers = False
+    """Whether 8-bit layers are faster than floats here, and may be used."""
 
     def upload(self, *images: np.ndarray) -> list[Tensor]:
         """A frame's uint8 images on the device, in one transfer."""

@@ -42,6 +42,7 @@ class CpuRuntime(Runtime):
             "INFERENCE_PRECISION_HINT": precision,
             "ENABLE_CPU_PINNING": False,
         }
+        self.has_fast_integers = precision == "bf16"  # Every CPU that computes in bf16 has VNNI too.
         self.description = f"cpu (OpenVINO, {precision})"
 
     def upload(self, *images: np.ndarray) -> list[Tensor]:

@@ -22,11 +22,15 @@ class Stance(NamedTuple):
     """Metres above the ground; 0 if unknown."""
 
 
+UPRIGHT = Stance(np.array([0.0, 1, 0]), 0.0)
+"""A level camera of unknown height."""
+
+
 def camera_stance(frames: FrameTree, camera_frame: str, settings: Settings) -> Stance:
     """Any base tells which way is down. Only the footprint lies on the ground, and so tells the height."""
     level_from_camera = level_from_frame(frames, camera_frame, settings.level_frames)
     footprint_from_camera = frames.lookup(settings.scale.footprint_frame, camera_frame)
-    down = np.array([0.0, 1, 0]) if level_from_camera is None else -level_from_camera[2, :3]
+    down = UPRIGHT.down if level_from_camera is None else -level_from_camera[2, :3]
     mounted = 0.0 if footprint_from_camera is None else max(0.0, float(footprint_from_camera[2, 3]))
     return Stance(down, settings.scale.camera_height or mounted)
 
