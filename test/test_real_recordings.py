@@ -43,17 +43,22 @@ def test_every_output_of_every_frame_and_the_depth(base_model, evaluate, tmp_pat
 
 def test_a_long_drive(evaluate):
     metrics = evaluate("train/kitti_odom_03", *POSE, *HEIGHT)
-    assert metrics["trajectory"]["drift_percent"] <= 1.2 and abs(metrics["trajectory"]["length_error_percent"]) <= 3
+    assert metrics["trajectory"]["drift_percent"] <= 0.95 and abs(metrics["trajectory"]["length_error_percent"]) <= 3
     assert 90 <= metrics["twist_within_two_deviations_percent"]["all"] <= 99
 
 
 def test_a_right_angle_turn(evaluate):
-    assert evaluate("test/kitti_odom_00", *POSE, *HEIGHT)["trajectory"]["ate_m"] <= 1.2
+    assert evaluate("test/kitti_odom_00", *POSE, *HEIGHT)["trajectory"]["ate_m"] <= 0.6
 
 
 def test_a_hand_held_camera(evaluate):
     metrics = evaluate("train/7scenes_redkitchen", *POSE)
-    assert metrics["tracking"]["states"]["tracking"] == 499 and metrics["trajectory"]["ate_m"] <= 0.10
+    assert metrics["tracking"]["states"]["tracking"] == 499 and metrics["trajectory"]["ate_m"] <= 0.065
+
+
+def test_a_flight(evaluate):
+    metrics = evaluate("test/euroc_mh_05", *POSE)
+    assert metrics["tracking"]["states"]["tracking"] == 584 and metrics["trajectory"]["ate_m"] <= 0.07
 
 
 def test_turning_on_the_spot_with_blur(evaluate):
