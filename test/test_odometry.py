@@ -364,6 +364,18 @@ def test_any_size_and_any_content_gives_finite_outputs(metric, shots, size):
         assert not (result.depth.values <= 0).any() and result.frame.camera.contains(result.keypoints.xy).all()
 
 
+def test_standing_with_few_tracks_costs_no_certainty(perceive, shots):
+    rng, still = np.random.default_rng(0), shots[8].frame
+    noisy = [np.clip(still.rgb + rng.normal(0, 2, still.rgb.shape), 0, 255).astype(np.uint8) for _ in range(4)]
+    pictures = [shot.frame.rgb for shot in shots[:8]] + noisy * 10
+    frames = [Frame(rgb, index * 10**8, still.camera) for index, rgb in enumerate(pictures)]
+    tracked = list(perceive(scale__camera_height=1.65, keypoints__max=200).stream_tracked(frames, Output.MOTION))
+    assert (
+        tracked[-1].motion.inliers < 150
+        and tracked[-1].anchor.scale_deviation == tracked[15].anchor.scale_deviation < 0.1
+    )
+
+
 def test_covering_the_lens_of_a_standing_robot_loses_neither_its_place_nor_its_metres(metric, shots):
     still = shots[8].frame
     pictures = [shot.frame.rgb for shot in shots[:8]] + [still.rgb] * 4 + [still.rgb * 0] * 40 + [still.rgb] * 3

@@ -32,8 +32,9 @@ class Keyframing:
     def __init__(self, first: Bundle, step: Step, uses_tracks: bool, first_landmark: int, thread: Executor) -> None:
         """The mapper begins with the first frame, whose update `finish` gives."""
         self._uses_tracks, self._thread = uses_tracks, thread
-        self._frames = self._keyframes = self._tracks = 0
-        """`_tracks` are those of the latest keyframe."""
+        self._frames = self._keyframes = 0
+        self._found = self._tracks = 0
+        """Of the latest keyframe: the landmarks that were found in it, and those with the ones that start in it."""
         self._unwheeled: list[int] = []
         """The stamps of keyframes whose wheel odometry has not come yet."""
         self._map_from_keyframe = step.map_from_camera
@@ -79,7 +80,7 @@ class Keyframing:
             return is_keyframe
 
         has_parallax = parallax - KEYFRAMES.false_parallax * min(1.0, turn_rate) > KEYFRAMES.parallax
-        if not has_parallax and len(fix) >= max(KEYFRAMES.track_share * self._tracks, KEYFRAMES.least_tracks):
+        if not (has_parallax or self._wants_tracks(step, len(fix), parallax)):
             return False
         keyframe = replace(
             self._keyframe(bundle, step, given_up),
@@ -91,12 +92,22 @@ class Keyframing:
         self._begin(keyframe, bundle)
         return True
 
+    def _wants_tracks(self, step: Step, tracks: int, parallax: float) -> bool:
+        """At rest, keyframes would only push those with parallax out of the window, and let the scale drift."""
+        if tracks >= max(KEYFRAMES.track_share * self._tracks, KEYFRAMES.least_tracks):
+            return False
+        is_at_rest = max(parallax, self._turn(step)) < KEYFRAMES.rest
+        return not is_at_rest or tracks < KEYFRAMES.starved_share * self._found
+
+    def _turn(self, step: Step) -> float:
+        """Radians since the latest keyframe."""
+        return float(rigid.angle(rigid.inverse(self._map_from_keyframe) @ step.map_from_camera))
+
     def _is_untracked_keyframe(self, bundle: Bundle, step: Step, parallax: float) -> bool:
         if self._uses_tracks:
             # New landmarks start at the guessed pose, so tracking resumes from them or from the old ones.
             return bundle.view.has_content()
-        turn = rigid.angle(rigid.inverse(self._map_from_keyframe) @ step.map_from_camera)
-        return bool(parallax > KEYFRAMES.parallax or turn > KEYFRAMES.posenet_turn)
+        return parallax > KEYFRAMES.parallax or self._turn(step) > KEYFRAMES.posenet_turn
 
     def _keyframe(self, bundle: Bundle, step: Step, given_up: np.ndarray) -> Keyframe:
         stamps = [*self._unwheeled[-KEYFRAMES.late_wheels :], bundle.view.stamp] if bundle.sources.wheels else []
@@ -117,4 +128,5 @@ class Keyframing:
         if not bundle.waits:
             self._thread.submit(time.sleep, KEYFRAMES.head_start)
         self._pending = _Pending(keyframe, bundle.tick.seconds, self._thread.submit(self._mapper, keyframe))
-        self._keyframes, self._tracks = self._keyframes + 1, len(keyframe.seen)
+        self._keyframes += 1
+        self._found = self._tracks = len(keyframe.seen)

@@ -36,6 +36,8 @@ class KeyframeTuning:
     starved_share: float = 0.5
     """If they fall to this share while the mapper is at work, the next frame waits for it."""
     least_tracks: int = 150
+    rest: float = 0.005
+    """Scene depths and radians from the last keyframe, within which the camera is at rest."""
     posenet_turn: float = 0.2
     """Radians that make a keyframe where PoseNet is the only method."""
     delay: float = 0.085

@@ -94,7 +94,7 @@ class Timeline:
         """Raises `StaleFrame` for a frame that is to be left out. A trajectory ends if its `basis` changes."""
         current, left = self._current, self._before_leap
         if current and 0 <= current.stamp - stamp < _OVERTAKEN * 1e9 and not (left and left.leads_to(stamp)):
-            raise StaleFrame("its stamp is the same as, or just before, that of the frame before")
+            raise StaleFrame("the frame's stamp is the same as, or just before, that of the frame before")
         if left and left.leads_to(stamp):
             current = left
         self._current, self._before_leap = current, None
