@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from defeat_ros.networks.model import load_keypoint_net, load_model
 from defeat_ros.pipeline import Perception
 from defeat_ros.runtime.process import tune_process
 from defeat_ros.settings import Settings
+from defeat_ros.tools.benchmark.measures import megabytes
 from defeat_ros.tools.rendering.drive import Drive
 
 settings.register_profile("quick", derandomize=True, max_examples=30, deadline=None, database=None)
@@ -21,6 +23,15 @@ os.environ.update(
     XDG_CACHE_HOME=str(Path(__file__).parents[1] / ".pytest_cache"),
 )
 tune_process()
+
+
+@pytest.fixture(autouse=True)
+def freed_networks():
+    """Compiled networks hang in cycles that Python seldom collects, and would add up to gigabytes."""
+    before = megabytes(os.getpid(), "VmRSS")
+    yield
+    if megabytes(os.getpid(), "VmRSS") > before + 100:
+        gc.collect()
 
 
 @pytest.fixture(scope="session")

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import time
 
 import numpy as np
 import pytest
@@ -12,7 +13,6 @@ from defeat_ros.sensors.frame_tree import Link
 from defeat_ros.messages import store
 from defeat_ros.messages.outputs import TOPICS
 from defeat_ros.messages.poses import decode_pose, encode_links
-from defeat_ros.tools.live.player import perception_is_ready, play
 from defeat_ros.nodes.transport import LATCHED, advertise
 from defeat_ros.views.pictures import read_picture
 from defeat_ros.recordings.bag import Bag
@@ -22,8 +22,27 @@ def yaw(rotation):
     return np.degrees(np.arctan2(rotation[1, 0], rotation[0, 0]))
 
 
+def play_in_step(peer, bag):
+    """Each image waits for the pose of the one before, so that a busy machine drops none."""
+    names = "/camera/camera_info", "/camera/image_raw/compressed"
+    outlets = [advertise(peer.node, name, bag.topics[name]) for name in names]
+    for entries in zip(*(bag.messages([name]) for name in names), strict=True):
+        stamp, earliest = store.stamp_of(entries[1][2]), time.monotonic() + 0.15
+
+        def send(entries=entries):
+            for outlet, (_, _, message) in zip(outlets, entries, strict=True):
+                outlet.publish(store.serialise(message))
+
+        def is_answered(stamp=stamp, earliest=earliest):
+            poses = peer.heard["odom"]
+            return poses and store.stamp_of(poses[-1]) == stamp and time.monotonic() > earliest
+
+        send()
+        peer.until(is_answered, (lambda: None) if peer.heard["odom"] else send)
+
+
 def test_a_real_bag_comes_out_on_every_topic(shared, peer):
-    """KITTI 00 goes straight, and then turns right. It plays slowly, since other tests share the two cores."""
+    """KITTI 00 goes straight, and then turns right."""
     for topic in TOPICS:
         peer.listen(topic)
     bag = Bag(shared / "bags/test/kitti_odom_00")
@@ -31,8 +50,8 @@ def test_a_real_bag_comes_out_on_every_topic(shared, peer):
     mount.publish(
         store.serialise(encode_links(0, [Link("base_link", "camera_optical_frame", rigid.BODY_FROM_OPTICAL)]))
     )
-    with running("perception", "scale.camera_height:=1.65") as process:
-        play(peer.node, bag, lambda: process.poll() is None, perception_is_ready(peer.node), 0.35)
+    with running("perception", "scale.camera_height:=1.65"):
+        play_in_step(peer, bag)
         peer.until(lambda: "no images" in peer.status()["message"])
     heard, status = peer.heard, peer.status()
     assert (status["tracking_state"], status["scale_source"], status["failed_frames"]) == (

@@ -74,6 +74,7 @@ def depth_step(net, encoding):
         allowed=blank(*cells, dtype=torch.uint8),
         foot=blank(*cells, dtype=torch.int64),
         behind=blank(*cells, dtype=torch.int64),
+        share=blank(*cells),
         metric=blank(BATCH, dtype=torch.bool),
     )
     return DepthTask(net, {}, [], BATCH, 1e-3, True), batch

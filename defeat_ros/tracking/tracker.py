@@ -138,7 +138,7 @@ class Tracker:
     def _has_turn(self, rows: np.ndarray) -> np.ndarray:
         """Landmarks that have been missing for a while are seldom found, so they take turns."""
         is_recent = self._tracks.missed[rows] <= TRACKING.eagerness
-        return is_recent | ((self._tracks.ids[rows] + self._frames) % TRACKING.turns == 0)
+        return is_recent | ((rows + self._frames) % TRACKING.turns == 0)
 
     def _shapes(self, expected: Expected, rows: np.ndarray) -> np.ndarray:
         return product(expected.slopes.take(rows, 0), self._tracks.slants.take(rows, 0))
