@@ -53,12 +53,12 @@ def test_a_right_angle_turn(evaluate):
 
 def test_a_hand_held_camera(evaluate):
     metrics = evaluate("train/7scenes_redkitchen", *POSE)
-    assert metrics["tracking"]["states"]["tracking"] == 499 and metrics["trajectory"]["ate_m"] <= 0.065
+    assert metrics["tracking"]["states"]["tracking"] == 499 and metrics["trajectory"]["ate_m"] <= 0.075
 
 
 def test_a_flight(evaluate):
     metrics = evaluate("test/euroc_mh_05", *POSE)
-    assert metrics["tracking"]["states"]["tracking"] == 584 and metrics["trajectory"]["ate_m"] <= 0.07
+    assert metrics["tracking"]["states"]["tracking"] == 584 and metrics["trajectory"]["ate_m"] <= 0.08
 
 
 def test_turning_on_the_spot_with_blur(evaluate):

@@ -63,6 +63,10 @@ class Aligned(NamedTuple):
     covariances: np.ndarray
     """(N, 2, 2) of the pixels."""
 
+    @property
+    def areas(self) -> np.ndarray:
+        return self.shapes[:, 0, 0] * self.shapes[:, 1, 1] - self.shapes[:, 0, 1] * self.shapes[:, 1, 0]
+
 
 def sharpness(pyramid: Pyramid, pixels: np.ndarray) -> np.ndarray:
     """The gradient around each of (N, 2) pixels in its weakest direction, in grey levels a pixel."""

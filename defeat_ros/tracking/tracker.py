@@ -206,6 +206,9 @@ class Tracker:
         for column, retried in zip(aligned, second, strict=True):
             column[again] = retried
 
+        fresh = aligned.found & (aligned.areas < TRACKING.overgrown)
+        if np.count_nonzero(fresh) >= TRACKING.enough_others:
+            aligned.found[:] = fresh
         if np.count_nonzero(aligned.found) < TRACKING.plenty_of_patches:
             bare = is_matched & ~aligned.found
             aligned.found[bare], aligned.pixels[bare], aligned.shapes[bare] = True, guesses[bare], shapes[bare]

@@ -79,6 +79,10 @@ class TrackingTuning:
     """So many tracks then judge between the motions."""
     plenty_of_patches: int = 150
     """A keypoint alone is good to a pixel, which is worth having only with fewer aligned patches than this."""
+    overgrown: float = 2.5
+    """A patch whose area has grown by this factor slides off its point."""
+    enough_others: int = 250
+    """So it is dropped if so many others are found."""
     keypoint_reach: float = 2.0
     """Pixels within which a keypoint is taken to lie on a landmark."""
 
