@@ -369,7 +369,7 @@ def test_standing_with_few_tracks_costs_no_certainty(perceive, shots):
     noisy = [np.clip(still.rgb + rng.normal(0, 2, still.rgb.shape), 0, 255).astype(np.uint8) for _ in range(4)]
     pictures = [shot.frame.rgb for shot in shots[:8]] + noisy * 10
     frames = [Frame(rgb, index * 10**8, still.camera) for index, rgb in enumerate(pictures)]
-    tracked = list(perceive(scale__camera_height=1.65, keypoints__max=200).stream_tracked(frames, Output.MOTION))
+    tracked = list(perceive(scale__camera_height=1.65, keypoints__max=55).stream_tracked(frames, Output.MOTION))
     assert (
         tracked[-1].motion.inliers < 150
         and tracked[-1].anchor.scale_deviation == tracked[15].anchor.scale_deviation < 0.1

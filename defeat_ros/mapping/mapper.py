@@ -124,7 +124,7 @@ class Mapper:
             return Tracks.starting(np.zeros(0, int), view.stamp, np.zeros((0, 2)))
 
         (keypoints, fresh_descriptors), descriptors = view.keypoints(), old.descriptors[kept]
-        tracked, nearest = keypoints_on(seen.pixels, keypoints)
+        tracked, nearest = keypoints_on(seen.pixels, keypoints, TRACKING.keypoint_reach)
         descriptors[window.landmarks.ids.searchsorted(seen.ids[tracked])] = fresh_descriptors[nearest]
         seeds = choose_seeds(view, keypoints, seen.pixels)
         pixels = keypoints[seeds]

@@ -20,6 +20,7 @@ from defeat_ros.odometry.trajectory import Trajectory
 from defeat_ros.odometry.tuning import MOTION
 from defeat_ros.odometry.warm_up import warm_up
 from defeat_ros.tracking.seeding import keypoints_on
+from defeat_ros.tracking.tuning import TRACKING
 
 
 @dataclass
@@ -98,7 +99,8 @@ class EgoMotion:
 def locate(keypoints: Keypoints, input_size: Size, anchor: Anchor, has_unit: bool) -> Keypoints:
     """A frame's keypoints with their tracks, and with their positions where parallax has measured them."""
     camera, seen = anchor.step.camera, anchor.step.sightings
-    found, nearest = keypoints_on(seen.pixels, rescale_pixels(keypoints.xy, input_size, camera.size))
+    pixels = rescale_pixels(keypoints.xy, input_size, camera.size)
+    found, nearest = keypoints_on(seen.pixels, pixels, TRACKING.rough_tolerance)
     seen, track_ids, points = seen[found], np.full_like(keypoints.track_ids, -1), np.full_like(keypoints.points, np.nan)
     track_ids[nearest] = seen.ids % 2**31
     placed = (seen.information * (WINDOW.measured * seen.inverse_distances) ** 2 > 1) & has_unit

@@ -7,17 +7,17 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from defeat_ros.tracking import patches
-from defeat_ros.tracking.tuning import PATCHES, SEEDS, TRACKING
+from defeat_ros.tracking.tuning import PATCHES, SEEDS
 from defeat_ros.tracking.view import View
 
 _PARTS = 4
 """Of a cell's side. Tracks block the parts around them, so that no landmark starts just across a cell's border."""
 
 
-def keypoints_on(pixels: np.ndarray, keypoints: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Indices of the (N, 2) pixels on which a keypoint lies, and of those keypoints."""
+def keypoints_on(pixels: np.ndarray, keypoints: np.ndarray, reach: float) -> tuple[np.ndarray, np.ndarray]:
+    """Indices of the (N, 2) pixels that have a keypoint within `reach`, and of those keypoints."""
     tree = KDTree(keypoints, balanced_tree=False, compact_nodes=False)
-    distances, nearest = tree.query(pixels, distance_upper_bound=TRACKING.keypoint_reach)
+    distances, nearest = tree.query(pixels, distance_upper_bound=reach)
     found = np.flatnonzero(np.isfinite(distances))
     return found, nearest[found]
 

@@ -84,7 +84,7 @@ class TrackingTuning:
     enough_others: int = 250
     """So it is dropped if so many others are found."""
     keypoint_reach: float = 2.0
-    """Pixels within which a keypoint is taken to lie on a landmark."""
+    """Pixels within which a keypoint gives a landmark its new descriptor."""
 
 
 @dataclass(frozen=True)
